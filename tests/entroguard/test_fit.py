@@ -11,7 +11,7 @@ from queryveil import Client, training
 from queryveil.encoders import Encoder
 from queryveil.errors import InputError
 from queryveil.fitting.entroguard import MAX_TEXTS, fit_entroguard, stages
-from queryveil.fitting.entroguard.objective import objective, weights
+from queryveil.fitting.entroguard.objective import entropy, objective, weights
 from queryveil.fitting.pseudo import pseudo_queries
 from queryveil.inversion.decoding import Forced
 from queryveil.profile import Profile
@@ -28,11 +28,18 @@ def texts(sample):
 
 def test_the_objective_is_equation_7():
     exact, perturbed = torch.eye(2), torch.tensor([[0.6, 0.8], [0.0, 2.0]])
-    even = torch.zeros(6, 8)  # three tokens a text, of three bits each
+    even = torch.full((6, 8), 1 / 8)  # three tokens a text, of three bits each
     forced = Forced(torch.tensor([4.0, 6.0]), [even, even], torch.arange(6) // 3, torch.zeros(6))
     assert (weights(0), weights(1)) == ((1200, 1, 1), (300, 2, 1))
     assert objective(exact, perturbed, forced, 1).item() == pytest.approx(300 * 0.2 - 2 * 3 - 5)
     assert objective(exact, perturbed, forced, 1, summed=True).item() == pytest.approx(300 * 0.2 - 2 * 18 - 5)
+
+
+def test_the_entropy_has_its_true_gradient_even_where_a_chance_is_zero():
+    logits = torch.tensor([[1.0, 0.0, -2.0, -1000.0]], requires_grad=True)
+    (ours,) = torch.autograd.grad(entropy(logits.softmax(1)), logits)
+    (nats,) = torch.autograd.grad(torch.distributions.Categorical(logits=logits).entropy(), logits)
+    torch.testing.assert_close(ours * np.log(2), nats)
 
 
 def test_the_generator_learns_a_direction_that_confuses_its_surrogate(encoder, texts):

@@ -67,7 +67,7 @@ def check_forcing(geia, vectors, texts, blocks):
     vectors = torch.tensor(vectors, requires_grad=True)
     forced = geia.teacher_force(vectors, texts)
     vocabulary = geia.decoder.vocabulary
-    assert [logits.shape for logits in forced.lens] == [(len(forced.targets), vocabulary.size)] * blocks
+    assert [chances.shape for chances in forced.lens] == [(len(forced.targets), vocabulary.size)] * blocks
     assert not torch.allclose(forced.lens[0], forced.lens[-1])
     forced.cross_entropy[0].backward()
     assert vectors.grad[0].any()
@@ -106,7 +106,8 @@ def test_a_pretrained_backbone_learns(encoder, language):
 def test_the_vocabulary_is_the_encoders_own_unless_a_size_is_given(encoder, language):
     own = Vocabulary.choose(encoder, language.texts, None, 32)
     ids = own.encode(["What's a beta-blocker?"], CPU).ids
-    assert ids[ids >= 0].tolist() == [*encoder.token_ids(["What's a beta-blocker?"])[0], own.end]
+    pieces = encoder.network.tokenizer.encode("What's a beta-blocker?", add_special_tokens=False)
+    assert ids[ids >= 0].tolist() == [*pieces.ids, own.end]
     assert own.decode(ids.tolist()) == ["what's a beta-blocker?"]
     learned = Vocabulary.choose(encoder, language.texts, 300, 32)
     assert learned.size == 300

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from queryveil.cache import digest
 from queryveil.encoders.recipe import Recipe, read_recipe
@@ -58,10 +57,6 @@ class Encoder:
             vectors[position] = self._vector(tokens)
         return vectors, sum(bool(encoding.overflowing) for encoding in encodings)
 
-    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        """Each whole text's word pieces, with no prefix or special token."""
-        return [e.ids for e in self._uncut_tokenizer.encode_batch(list(texts), add_special_tokens=False)]
-
     def save(self) -> Saved:
         arrays = {**self.weights, "probes": self._probes}
         return Saved("onnx", settings=self.recipe.model_dump(), arrays=arrays, files=self.network.files)
@@ -80,12 +75,6 @@ class Encoder:
                 "earlier onnxruntime and tokenizers, or run fit again"
             )
         return encoder
-
-    @cached_property
-    def _uncut_tokenizer(self) -> Any:
-        tokenizer = Tokenizer.from_str(self.network.tokenizer.to_str())
-        tokenizer.no_truncation()
-        return tokenizer
 
     def _tokenize(self, texts: Sequence[str], role: Role = "query") -> list[Any]:
         whole = [self.recipe.prefix(role) + text for text in texts]

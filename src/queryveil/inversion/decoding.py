@@ -17,6 +17,8 @@ from queryveil.similarity import top
 # that each has just written, the probabilities (rows, vocabulary) of the next one.
 Writer: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
+LEAST_CHANCE = 1e-30  # added before a logarithm, since a probability can round to 0
+
 _LENGTH_PENALTY = 0.7
 
 
@@ -25,17 +27,18 @@ class Forced:
     """A decoder's view of known texts. Tokens are listed text after text, without padding."""
 
     cross_entropy: Tensor  # (texts,) in nats, summed over each text's tokens
-    lens: list[Tensor]  # for each block, the logits (tokens, vocabulary) if decoding stopped there
+    lens: list[Tensor]  # for each block, the probabilities (tokens, vocabulary) if decoding stopped there
     rows: Tensor  # (tokens,) the text that each token belongs to
     targets: Tensor  # (tokens,)
 
     @staticmethod
-    def of(logits: list[Tensor], targets: Tensor, lens: bool) -> "Forced":
-        """From `logits`, whose last entry is the last block's, and padded `targets`."""
+    def of(chances: list[Tensor], targets: Tensor, lens: bool) -> "Forced":
+        """From `chances`, whose last entry is the last block's, and padded `targets`."""
         rows, places = torch.nonzero(targets != NOTHING, as_tuple=True)
-        each = nn.functional.cross_entropy(logits[-1], targets[rows, places], reduction="none")
+        right = targets[rows, places]
+        each = -(chances[-1].gather(1, right[:, None])[:, 0] + LEAST_CHANCE).log()
         summed = each.new_zeros(len(targets)).index_add(0, rows, each)
-        return Forced(summed, logits if lens else [], rows, targets[rows, places])
+        return Forced(summed, chances if lens else [], rows, right)
 
 
 class Decoder(nn.Module, ABC):

@@ -13,6 +13,7 @@ from queryveil.inversion.decoding import Decoder, Forced, Writer
 from queryveil.inversion.vocabulary import NOTHING, Vocabulary
 
 _MODEL_RATE, _PROJECTION_RATE = 3e-4, 1e-3
+_LENGTH_GROUPS = 3  # a batch is read in groups of like length; read whole, it would be half padding
 
 
 class PretrainedDecoder(Decoder):
@@ -50,8 +51,12 @@ class PretrainedDecoder(Decoder):
         return [AdamW(groups, fused=True)]
 
     def loss(self, clues: Tensor, targets: Tensor) -> Tensor:
-        forced = self.force(clues, targets, lens=False)
-        return forced.cross_entropy.sum() / len(forced.targets)
+        lengths = (targets != NOTHING).sum(1)
+        groups = [
+            self.force(clues[rows], targets[rows, : int(lengths[rows].max())], lens=False).cross_entropy
+            for rows in lengths.argsort().chunk(_LENGTH_GROUPS)
+        ]
+        return torch.cat(groups).sum() / lengths.sum()
 
     def force(self, clues: Tensor, targets: Tensor, lens: bool) -> Forced:
         inputs = torch.cat([self._opening(clues), self._embed(clues, targets[:, :-1].clamp(min=0))], dim=1)
@@ -60,7 +65,7 @@ class PretrainedDecoder(Decoder):
         # The first hidden state is the input's, and the last has been through the final norm already.
         states = [self._final_norm()(state[real]) for state in output.hidden_states[1:-1]] if lens else []
         states.append(output.last_hidden_state[real])
-        return Forced.of([self._logits(clues[real[0]], state) for state in states], targets, lens)
+        return Forced.of([self._chances(clues[real[0]], state) for state in states], targets, lens)
 
     def writer(self, clues: Tensor) -> Writer:
         past: Any = None
@@ -77,7 +82,7 @@ class PretrainedDecoder(Decoder):
             inputs = self._opening(clues) if past is None else self._embed(clues, tokens[:, None])
             output = self.model.base_model(inputs_embeds=inputs, use_cache=True, **{name: past})
             past = getattr(output, name)
-            return self._logits(clues, output.last_hidden_state[:, -1]).softmax(1)
+            return self._chances(clues, output.last_hidden_state[:, -1])
 
         return write
 
@@ -89,9 +94,9 @@ class PretrainedDecoder(Decoder):
         embedded: Tensor = self.model.get_input_embeddings()(tokens) + self.scale * self.every(clues)[:, None]
         return embedded
 
-    def _logits(self, clues: Tensor, states: Tensor) -> Tensor:
+    def _chances(self, clues: Tensor, states: Tensor) -> Tensor:
         logits: Tensor = self.model.get_output_embeddings()(states + self.last(clues))
-        return logits[:, : self.vocabulary.size]
+        return logits[:, : self.vocabulary.size].softmax(1)
 
     def _final_norm(self) -> nn.Module:
         """Families name it differently (`ln_f`, `norm`, ...), but it is the last norm outside the blocks."""

@@ -105,7 +105,7 @@ class SmallDecoder(Decoder):
         notes = self._notes(clues, None)
         reading, hidden, _ = self._read(notes, shifted(targets, self.vocabulary.end))
         chances = [self._chances(notes, reading, state) for state in (hidden if lens else hidden[-1:])]
-        return Forced.of([(chance + 1e-30).log() for chance in chances], targets, lens)
+        return Forced.of(chances, targets, lens)
 
     def writer(self, clues: Tensor, draft: Draft | None = None) -> Writer:
         notes = self._notes(clues, draft)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from queryveil.inversion.decoding import Forced
+from queryveil.inversion.decoding import LEAST_CHANCE, Forced
 
 _FIRST_WEIGHTS, _LAST_WEIGHTS = (1200.0, 1.0, 1.0), (300.0, 2.0, 1.0)
 _OPENING_ALPHA = 30.0
@@ -16,10 +16,11 @@ def weights(done: float) -> tuple[float, ...]:
     return tuple(a + (b - a) * done for a, b in zip(_FIRST_WEIGHTS, _LAST_WEIGHTS, strict=True))
 
 
-def entropy(logits: Tensor) -> Tensor:
-    """In bits, for each row of logits."""
-    logs = logits.log_softmax(dim=-1)
-    return -(logs.exp() * logs).sum(dim=-1) / math.log(2)
+def entropy(chances: Tensor) -> Tensor:
+    """In bits, for each row of probabilities."""
+    # A row always sums to 1, so the gradient through the logarithm is zero, and costly to work out.
+    logs = (chances.detach() + LEAST_CHANCE).log2_()
+    return -(chances * logs).sum(dim=-1)
 
 
 def objective(exact: Tensor, perturbed: Tensor, forced: Forced, done: float, summed: bool = False) -> Tensor:
@@ -29,7 +30,7 @@ def objective(exact: Tensor, perturbed: Tensor, forced: Forced, done: float, sum
     leaves an attacker fewer pairs of words, so `summed` is only for comparison.
     """
     alpha, beta, gamma = weights(done)
-    bits = torch.stack([entropy(logits) for logits in forced.lens])
+    bits = torch.stack([entropy(chances) for chances in forced.lens])
     confusion = bits.sum() / len(exact) if summed else bits.mean()
     return alpha * _distance(exact, perturbed) - beta * confusion - gamma * forced.cross_entropy.mean()
 
