@@ -10,9 +10,10 @@ from sentence_transformers import SentenceTransformer
 from torch import nn
 
 from queryveil.cache import digest
+from queryveil.devices import torch_device
 from queryveil.fitting.pseudo import pseudo_queries
 from queryveil.similarity import unit
-from queryveil.training import batch_rows, torch_device, train
+from queryveil.training import batch_rows, train
 
 TOP_LAYERS = 2
 _QUERIES, _ROWS = 256, 32  # in a step

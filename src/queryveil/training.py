@@ -1,4 +1,4 @@
-"""What every trainer shares: a device, a seed, and a loop that survives being killed.
+"""What every trainer shares: a seed, batches, and a loop that survives being killed.
 
 Importing this module needs no torch. A checkpoint is one safetensors file in the cache, so reading one
 runs no code.
@@ -17,29 +17,15 @@ import numpy as np
 from safetensors import SafetensorError
 
 from queryveil.cache import cache_folder, replacing
-from queryveil.errors import InputError, ModelError, one_line, require
+from queryveil.errors import ModelError
 from queryveil.progress import say, track
 from queryveil.types import Indices
 
 if TYPE_CHECKING:
-    import torch
     from torch import Tensor, nn
     from torch.optim import Optimizer
 
 CHECKPOINT_SECONDS = 30.0
-
-
-def torch_device(name: str) -> torch.device:
-    """The device called `name` ("cpu", "cuda", "cuda:1", "mps"), once a tensor has been there and back."""
-    require("torch", "train", "training")
-    import torch
-
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each, by backend
-        raise InputError(f"device {name!r} cannot be used here: {one_line(error, 120)}") from None
-    return device
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from queryveil import training
+from queryveil.devices import torch_device
 from queryveil.errors import InputError, ModelError
 from queryveil.inversion.muon import Muon
 
@@ -87,4 +88,4 @@ def test_each_pass_sees_every_row_once_in_a_new_order():
 @pytest.mark.parametrize("name", ["gpu", "", "cuda:99", "meta"])
 def test_an_unusable_device_is_named_in_one_line(name):
     with pytest.raises(InputError, match=f"^device '{name}' cannot be used here: [^\n]*$"):
-        training.torch_device(name)
+        torch_device(name)

@@ -10,6 +10,7 @@ from queryveil.alignment import Aligned
 from queryveil.auditing.findings import NEEDS_REMOTE_MODEL, Finding, Outcome, Trials, conclude
 from queryveil.auditing.guessing import strangers
 from queryveil.auditing.scene import Effort, Result, Scene
+from queryveil.devices import torch_device
 from queryveil.errors import require
 from queryveil.guards.base import NoGuard
 from queryveil.metrics import TEXT_METRICS, score_texts
@@ -25,7 +26,6 @@ def prepare(effort: Effort, nli: str | None, device: str) -> Nli | None:
     for module, extra in [("torch", "train"), ("rouge_score", "eval"), ("sacrebleu", "eval")]:
         require(module, extra, "An audit with geia or vec2text")
     from queryveil.inversion.settings import GeiaSettings
-    from queryveil.training import torch_device
 
     GeiaSettings(**effort.geia)
     torch_device(device)

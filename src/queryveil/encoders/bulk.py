@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from queryveil.cache import cache_folder, digest, replacing
+from queryveil.devices import torch_device
 from queryveil.encoders.encoder import Encoder
 from queryveil.encoders.recipe import Recipe, read_recipe
 from queryveil.encoders.source import full_name, model_folder
-from queryveil.errors import InputError, require
+from queryveil.errors import require
 from queryveil.progress import track
 from queryveil.types import Embedder, Matrix, Role
 
@@ -20,12 +21,8 @@ class DeviceEncoder:
     """The same model under sentence-transformers, for work that is worth a GPU. No search uses it."""
 
     def __init__(self, source: str, recipe: Recipe, device: str) -> None:
-        torch = require("torch", "train", f"--device {device}")
         library = require("sentence_transformers", "train", f"--device {device}")
-        try:
-            torch.empty(0, device=device)
-        except (RuntimeError, AssertionError, ImportError):
-            raise InputError(f"the device {device!r} is not available here; try --device cpu") from None
+        torch_device(device)
         self._recipe = recipe
         self.tokenizer_file = (model_folder(source) / "tokenizer.json").read_bytes()
         self._model = library.SentenceTransformer(source, device=device)

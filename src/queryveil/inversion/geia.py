@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from queryveil.cache import digest
+from queryveil.devices import torch_device
 from queryveil.encoders import embed_public
 from queryveil.errors import InputError
 from queryveil.guards.base import Guard
@@ -22,7 +23,7 @@ from queryveil.inversion.small import SmallDecoder
 from queryveil.inversion.vocabulary import NOTHING, Vocabulary, take
 from queryveil.limits import check_range
 from queryveil.progress import track
-from queryveil.training import batch_rows, seeded, torch_device, train
+from queryveil.training import batch_rows, seeded, train
 from queryveil.types import Embedder, Matrix
 
 __all__ = ["Forced", "Geia", "GeiaSettings", "train_geia"]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from queryveil.devices import torch_device
 from queryveil.errors import ModelError, one_line, require
 from queryveil.progress import track
 
@@ -18,8 +19,6 @@ class Nli:
     """A Hugging Face classifier, by name or folder, that has a label called "entailment"."""
 
     def __init__(self, model: str = DEFAULT_NLI, device: str = "cpu") -> None:
-        from queryveil.training import torch_device
-
         transformers = require("transformers", "train", "BiNLI")
         self._torch = require("torch", "train", "BiNLI")
         self._device = torch_device(device)
