@@ -16,7 +16,7 @@ from queryveil.profile import Profile, Queries, Query
 from queryveil.progress import track
 from queryveil.ranking.candidates import RANKS, Candidates
 from queryveil.ranking.cross_encoder import CrossEncoder
-from queryveil.ranking.row_cache import RowCache
+from queryveil.ranking.row_cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS, RowCache
 from queryveil.stores.base import DEFAULT_TIMEOUT, Filter, Store
 from queryveil.stores.filters import check_filter
 from queryveil.types import Hit, Matrix, Vector
@@ -30,10 +30,12 @@ class Page(NamedTuple):
 class Client:
     """Searches a store without showing it the query. Make one with `Client.open`. Safe across threads."""
 
-    def __init__(self, profile: Profile, store: StoreArgument = None) -> None:
+    def __init__(
+        self, profile: Profile, store: StoreArgument | Connection = None, cache: RowCache | None = None
+    ) -> None:
         self._profile = profile
-        self._connection = Connection(profile, store)
-        self._cache = RowCache(256, 300)
+        self._connection = store if isinstance(store, Connection) else Connection(profile, store)
+        self._cache = cache or RowCache(DEFAULT_MEGABYTES, DEFAULT_SECONDS)
 
     @classmethod
     def open(
@@ -43,8 +45,8 @@ class Client:
         store: str | Path | Store | None = None,
         collection: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
-        cache_mb: float = 256,
-        cache_seconds: float = 300,
+        cache_mb: float = DEFAULT_MEGABYTES,
+        cache_seconds: float = DEFAULT_SECONDS,
         log: str | Path | None = None,
     ) -> Self:
         """Load the profile in a folder. The store is first contacted by a search.
@@ -55,10 +57,9 @@ class Client:
 
         Raises `ProfileError` if the profile is missing, damaged or too new.
         """
-        client = cls(Profile.load(profile))
-        client._connection = Connection(client._profile, store, collection, timeout, log)
-        client._cache = RowCache(cache_mb, cache_seconds)
-        return client
+        loaded = Profile.load(profile)
+        connection = Connection(loaded, store, collection, timeout, log)
+        return cls(loaded, connection, RowCache(cache_mb, cache_seconds))
 
     def search(
         self, query: Query, k: int = 10, *, rank: str = "hybrid", where: Mapping[str, Any] | None = None

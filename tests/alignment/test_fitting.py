@@ -19,10 +19,10 @@ def with_vectors(snapshot, vectors, metric="cosine"):
     return Snapshot(replace(snapshot.rows, vectors=vectors.astype(np.float32)), metric)
 
 
-def titles_found(fitted, snapshot):
+def titles_found(encoder, fitted, snapshot):
     """The share of rows that their own title finds among the first three."""
     titles = [snapshot.rows.title(i) for i in range(len(snapshot))]
-    found = snapshot.nearest(fitted.alignment.apply(titles, fitted.encoder.encode(titles)), 3)
+    found = snapshot.nearest(fitted.alignment.apply(titles, encoder.encode(titles)), 3)
     return (found == np.arange(len(snapshot))[:, None]).any(axis=1).mean()
 
 
@@ -53,17 +53,15 @@ def test_another_model_gets_the_map_that_retrieves_best(encoder, e5_store, metri
     assert f"Fitted a {fitted.alignment.kind} map on 100 of the store's rows" in fitted.reason
     assert all(kind in fitted.reason for kind in ("linear", "procrustes", "lexical"))
     assert "WARNING" not in fitted.reason
-    assert titles_found(fitted, store) > 0.9
+    assert titles_found(encoder, fitted, store) > 0.9
 
 
 def test_words_find_rows_that_the_local_vector_cannot(other_model, e5_store):
     """The local model here is random, so it knows no more than a word's identity."""
     chosen = fit(None, other_model, e5_store)
     assert chosen.alignment.kind == "lexical"
-    assert (
-        titles_found(chosen, e5_store)
-        > titles_found(fit("procrustes", other_model, e5_store), e5_store) + 0.3
-    )
+    rotated = fit("procrustes", other_model, e5_store)
+    assert titles_found(other_model, chosen, e5_store) > titles_found(other_model, rotated, e5_store) + 0.3
 
 
 def test_none_is_refused_for_another_model_of_the_same_size(encoder, e5_store):
@@ -124,7 +122,7 @@ def test_rows_with_no_words(other_model, e5_store):
 def test_bought_pairs_serve_a_store_that_shows_no_vectors(encoder, e5_store, kind):
     fitted = fit(kind, encoder, None, Pairs(e5_store.rows.texts, e5_store.vectors, "document"))
     assert "on 100 texts from the provider" in fitted.reason
-    assert titles_found(fitted, e5_store) > 0.8
+    assert titles_found(encoder, fitted, e5_store) > 0.8
 
 
 def test_bought_pairs_join_the_rows_unless_they_do_harm(encoder, sample, e5_store):

@@ -10,6 +10,7 @@ import typer
 from queryveil.cli.options import OtherCollectionOption, OtherStoreOption, ProfileOption, TimeoutOption
 from queryveil.errors import StoreError, require
 from queryveil.progress import disclose, say
+from queryveil.ranking.row_cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from queryveil.server.access import TOKEN_VARIABLE, Access, is_loopback
 from queryveil.stores.base import DEFAULT_TIMEOUT
 
@@ -22,8 +23,10 @@ def command(
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8765,
     store: OtherStoreOption = None,
     collection: OtherCollectionOption = None,
-    cache_mb: Annotated[float, typer.Option(help="Megabytes of fetched rows to keep; 0 keeps none.")] = 256,
-    cache_seconds: Annotated[float, typer.Option(help="How long to keep fetched rows.")] = 300,
+    cache_mb: Annotated[
+        float, typer.Option(help="Megabytes of fetched rows to keep; 0 keeps none.")
+    ] = DEFAULT_MEGABYTES,
+    cache_seconds: Annotated[float, typer.Option(help="How long to keep fetched rows.")] = DEFAULT_SECONDS,
     log: Annotated[
         Path | None, typer.Option(help="Append time, anchor and profile checksum per request.")
     ] = None,

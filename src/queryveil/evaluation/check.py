@@ -10,7 +10,7 @@ import numpy as np
 from queryveil.connection import open_store
 from queryveil.errors import InputError, StoreError
 from queryveil.evaluation.drift import Drift, observe
-from queryveil.fitting.recall import measure_recall
+from queryveil.fitting.recall import RecallTest
 from queryveil.profile import Profile
 from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo
 
@@ -77,7 +77,9 @@ def check(
             vectors = _vectors(drift, len(fitted.canaries.ids))
         recall = Finding("recall", "unknown", "means nothing until the vectors match the profile")
         if vectors.status != "changed":
-            now = measure_recall(fitted, backend, drift.snapshot, fitted.canaries.queries)
+            queries = fitted.canaries.queries
+            test = RecallTest(queries, fitted.embed(queries).exact, backend, drift.snapshot)
+            now = test.run(fitted.guard, backend, fitted.fetch).recall
             recall = _recall(fitted, now, max_recall_drop)
     return CheckReport([_size(fitted.info.rows, drift, vectors, max_growth), vectors, recall])
 

@@ -134,7 +134,7 @@ def fit(
         measured, canaries = found.measure(made), _canaries(found)
 
     profile = Profile(
-        encoder=found.fitted.encoder,
+        encoder=encoder,
         alignment=found.fitted.alignment,
         guard=made,
         lexicon=counts.lexicon(),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from queryveil.profile import Profile
+from queryveil.guards import Guard
 from queryveil.progress import track
 from queryveil.stores.base import Backend
 from queryveil.stores.snapshot import Snapshot
@@ -34,8 +34,9 @@ class RecallTest:
         else:
             self._best = [set(backend.search(vector, TOP).ids) for vector in track(exact, "Finding top rows")]
 
-    def run(self, sent: Matrix, backend: Backend, fetch: int) -> Measured:
-        """Search `backend` with `sent`, a row per query."""
+    def run(self, guard: Guard, backend: Backend, fetch: int) -> Measured:
+        """Search `backend` with what `guard` sends for each query."""
+        sent = guard.protect(self.texts, self.exact)
         distinct, which = np.unique(sent, axis=0, return_inverse=True)
         shares, sizes = np.empty(len(sent)), []
         for number, vector in enumerate(track(distinct, "Measuring recall")):
@@ -47,12 +48,3 @@ class RecallTest:
                 text = "".join([*rows.ids, *rows.texts, *map(str, filter(None, rows.metadata))])
                 sizes.append(len(text.encode()) + (0 if rows.vectors is None else rows.vectors.nbytes))
         return Measured(float(shares.mean()), int(np.mean(sizes)))
-
-
-def measure_recall(
-    profile: Profile, backend: Backend, snapshot: Snapshot | None, texts: Sequence[str]
-) -> float:
-    """The profile's recall on `backend`, for public `texts`."""
-    exact = profile.embed(texts).exact
-    test = RecallTest(texts, exact, backend, snapshot)
-    return test.run(profile.guard.protect(texts, exact), backend, profile.fetch).recall

@@ -41,16 +41,15 @@ class Survey:
     def measure(self, guard: Guard, *, locally: bool = False) -> Measured:
         """A guard's recall and cost on the store itself, or on the snapshot."""
         if (guard, locally) not in self._measured:
-            sent = guard.protect(self.test.texts, self.test.exact)
             store = self.snapshot if locally else self.backend
-            self._measured[guard, locally] = self.test.run(sent, store, self.fetch)
+            self._measured[guard, locally] = self.test.run(guard, store, self.fetch)
         return self._measured[guard, locally]
 
     def recall_on(self, public: Sequence[str], guard: Guard) -> float:
         """A guard's recall on a sample of the user's public texts, which may be nothing like the rows."""
         texts = public[:: -(-len(public) // _GIVEN_TEXTS)]
         test = RecallTest(texts, self.embedder.encode(texts), self.backend, self.snapshot)
-        return test.run(guard.protect(texts, test.exact), self.backend, self.fetch).recall
+        return test.run(guard, self.backend, self.fetch).recall
 
 
 def survey(
@@ -69,13 +68,13 @@ def survey(
     accepted, reply = largest_reply(backend, info, dimension, wanted_fetch)
     if reply.vectors is None and len(reply):
         fitted = fit_alignment(align, encoder, None, bought, options)
-        embedder = Aligned(on_device(fitted.encoder, options.device), fitted.alignment)
+        embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
         snapshot = take_snapshot(backend, info, embedder, texts, MOST_ROWS)
-        _check_space(backend, snapshot, fitted.encoder.name)
+        _check_space(backend, snapshot, encoder.name)
     else:
         snapshot = take_snapshot(backend, info, encoder, texts, MOST_ROWS)
         fitted = fit_alignment(align, encoder, snapshot, bought, options)
-        embedder = Aligned(on_device(fitted.encoder, options.device), fitted.alignment)
+        embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
     say(f"Alignment: {fitted.alignment.kind}")
     if snapshot.complete:
         info = info.model_copy(update={"rows": len(snapshot)})

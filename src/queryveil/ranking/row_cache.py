@@ -7,6 +7,8 @@ from collections import OrderedDict
 from queryveil.errors import InputError
 from queryveil.ranking.candidates import Candidates
 
+DEFAULT_MEGABYTES, DEFAULT_SECONDS = 256, 300
+
 
 class RowCache:
     """Least recently used goes first. It holds the store's rows and nothing of any query."""

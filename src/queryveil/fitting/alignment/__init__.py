@@ -35,7 +35,7 @@ def fit_alignment(
         require("torch", "train", f"--align {kind}")  # before the slow part
     evidence = Evidence(on_device(encoder, options.device), snapshot, bought, options)
     alignment, reason = _fit(kind, encoder, evidence, options)
-    return FittedAlignment(alignment, encoder, reason)
+    return FittedAlignment(alignment, reason)
 
 
 def _fit(

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 from queryveil.alignment import Alignment
-from queryveil.encoders import Encoder
 from queryveil.errors import InputError
 from queryveil.limits import check_range
 from queryveil.types import Matrix, Role
@@ -60,5 +59,4 @@ class FittedAlignment:
     """`reason` tells the user what was chosen and why."""
 
     alignment: Alignment
-    encoder: Encoder
     reason: str
