@@ -25,6 +25,7 @@ SECTIONS = [
     ("privacy", "all", tables.privacy),
     ("transfer", "first", tables.transfer),
     ("vec2text", "first", tables.vec2text),
+    ("providers", "first", tables.providers),
     ("ablation", "first", tables.ablation),
     ("ablation", "first", figures.ablation),
     ("lens", "first", figures.lens),
@@ -48,12 +49,14 @@ def parse(arguments):
     add("--bits", type=int, default=10, help="of the anchor guard")
     add("--test", type=int, default=1000, help="how many of each file's first lines are held out")
     add("--vec2text-test", type=int, default=200)
+    add("--backbone-test", type=int, default=1000)
     add("--latency-test", type=int, default=300)
     add("--guard-steps", type=int, default=DEFAULT_STEPS, help="as `fit --steps`")
     add("--attack-steps", type=int, default=GeiaSettings().steps)
     add("--attack-batch", type=int, default=GeiaSettings().batch)
     add("--adapt-steps", type=int, default=300)
-    add("--backbone-steps", type=int, default=600)
+    add("--backbone-steps", type=int, default=600, help="of that attacker; that surrogate takes half")
+    add("--backbone-batch", type=int, default=256)
     add("--tuning-steps", type=int, default=200, help="of TextObfuscator")
     add("--corrector-steps", type=int, default=Vec2TextSettings().steps, help="of vec2text")
     add("--drafts", type=int, default=Vec2TextSettings().drafts, help="that vec2text learns to correct")

@@ -56,10 +56,13 @@ def kept(measure):
 
 @kept
 def attack(lab, attacker, defence, knows):
-    count = lab.options.vec2text_test if attacker == "vec2text" else lab.options.test
+    options = lab.options
+    count = {"geia": options.test, "vec2text": options.vec2text_test, "backbone": options.backbone_test}[
+        attacker
+    ]
     texts, sent = lab.test[:count], lab.sent(defence)[:count]
     guesses = lab.attacker(attacker, knows).invert(sent)
-    scores = score_texts(texts, guesses, PRIVACY, nli=_nli(lab.options.nli, lab.options.device))
+    scores = score_texts(texts, guesses, PRIVACY, nli=_nli(options.nli, options.device))
     return {
         "cosine": _cosine(sent, lab.exact[:count]),
         "texts": texts,
@@ -89,12 +92,12 @@ def lens(lab, defence):
     attacker = lab.attacker("geia")
     sent = torch.as_tensor(lab.sent(defence)[:_LENS_TEXTS], device=attacker.device)
     forced = attacker.teacher_force(sent, lab.test[:_LENS_TEXTS])
-    best = [logits[forced.rows == 0].softmax(1).max(1) for logits in forced.lens]
+    best = [chances[forced.rows == 0].max(1) for chances in forced.lens]
     return {
         "targets": attacker.pieces(forced.targets[forced.rows == 0].tolist()),
         "tokens": [attacker.pieces(block.indices.tolist()) for block in best],
         "chances": [block.values.tolist() for block in best],
-        "entropy": [float(entropy(logits).mean()) for logits in forced.lens],
+        "entropy": [float(entropy(chances).mean()) for chances in forced.lens],
     }
 
 

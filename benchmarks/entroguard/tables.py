@@ -24,6 +24,15 @@ NAMES = {
 BOUNDED = ("none", "entroguard", "gaussian", "pgd", "textobfuscator")
 ABLATION = ("none", "entroguard", "entroguard:unbounded")
 _METRICS = ("ROUGE-2", "BLEU-2", "Exact", "BiNLI", "ROUGE-L")
+_BOTH_ATTACKERS = ("geia ROUGE-2", "geia exact", "vec2text ROUGE-2", "vec2text exact")
+# What the attacker is given, and what it trained on.
+_PROVIDERS = {
+    "Is sent the exact vector": ("none", "none"),
+    "Static": ("entroguard", "none"),
+    "Static, and subtracts the mean shift": ("recentred", "none"),
+    "Trained on Gaussian noise": ("entroguard", "gaussian"),
+    "Adaptive": ("entroguard", "entroguard"),
+}
 _EXAMPLES = 3
 
 
@@ -75,11 +84,16 @@ def noise(lab):
             for name in ("rouge2", "exact")
         ]
         # An anchor is meant for its own store, and for an over-fetch.
-        found = [None if defence == "anchor" else retrieve(lab, name, defence) for name in lab.options.beir]
-        cells += [f"{result['nDCG@5']:.4f}" if result else NOT_RUN for result in found]
+        cells += [
+            "" if defence == "anchor" else _ndcg(retrieve(lab, name, defence)) for name in lab.options.beir
+        ]
         rows.append([NAMES[defence], _cosine(pairs[0][0]), *cells])
-    header = ["Noise", "Cosine", "geia ROUGE-2", "geia exact", "vec2text ROUGE-2", "vec2text exact"]
-    header += [f"{Path(name).name} nDCG@5" for name in lab.options.beir]
+    header = [
+        "Noise",
+        "Cosine",
+        *_BOTH_ATTACKERS,
+        *(f"{Path(name).name} nDCG@5" for name in lab.options.beir),
+    ]
     return table(f"Table 1: {lab.name}; static / adaptive", header, rows)
 
 
@@ -115,19 +129,24 @@ def vec2text(lab):
 
 def ablation(lab):
     defences = (*ABLATION, "entroguard:summed", "entroguard:rows")
-    results = {
-        knows: attack(lab, "geia", "entroguard", knows) for knows in ("none", "gaussian", "entroguard")
-    }
-    rows = [[NAMES[knows], *(_mean(result, name) for name in PRIVACY)] for knows, result in results.items()]
-    return (
-        retrieval_table("Figure 5", lab, defences)
-        + privacy_table("Ablation, geia", lab, "geia", (*defences, "anchor"))
-        + table(f"EntroGuard by what the attacker trained on: {lab.name}", ["Trained on", *_METRICS], rows)
-    )
+    scores = privacy_table("Ablation, geia", lab, "geia", (*defences, "anchor"))
+    return retrieval_table("Figure 5", lab, defences) + scores
+
+
+def providers(lab):
+    rows = []
+    for provider, (defence, knows) in _PROVIDERS.items():
+        results = [attack(lab, attacker, defence, knows) for attacker in ("geia", "vec2text")]
+        rows.append([provider, *(_mean(result, name) for result in results for name in ("rouge2", "exact"))])
+    return table(f"EntroGuard by what the provider does: {lab.name}", ["Provider", *_BOTH_ATTACKERS], rows)
 
 
 def _mean(result, metric):
     return f"{result[metric]['mean']:.3f}" if result else NOT_RUN
+
+
+def _ndcg(result):
+    return f"{result['nDCG@5']:.4f}" if result else NOT_RUN
 
 
 def _interval(result):

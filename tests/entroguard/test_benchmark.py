@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
+from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification, GPT2Config, GPT2LMHeadModel
 
 from benchmarks.entroguard.__main__ import main
 from queryveil.demo.corpus import sample_rows
@@ -29,6 +29,11 @@ def arguments(tiny_model, tmp_path_factory):
     )
     BertForSequenceClassification(config).save_pretrained(folder / "nli")
     AutoTokenizer.from_pretrained(tiny_model).save_pretrained(folder / "nli")
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model, eos_token="[SEP]")
+    tokenizer.save_pretrained(folder / "gpt")
+    GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=2, n_head=2)).save_pretrained(
+        folder / "gpt"
+    )
     paths = [
         "--setting",
         tiny_model,
@@ -38,12 +43,13 @@ def arguments(tiny_model, tmp_path_factory):
         "--store-texts",
         folder / "store.txt",
     ]
-    paths += ["--nli", folder / "nli"]
-    steps = [f"--{name}-steps=2" for name in ("guard", "attack", "adapt", "tuning")]
-    return [*map(str, paths), *steps, "--test=3", "--attack-batch=8", "--bits=2"]
+    paths += ["--nli", folder / "nli", "--backbone", folder / "gpt"]
+    steps = [f"--{name}-steps=2" for name in ("guard", "attack", "adapt", "tuning", "backbone", "corrector")]
+    sizes = ["--test=3", "--attack-batch=8", "--backbone-batch=8", "--bits=2", "--drafts=8", "--rounds=1"]
+    return [*map(str, paths), *steps, *sizes]
 
 
-def test_a_split_run_makes_one_report_at_equal_cosine(arguments, tmp_path):
+def test_a_split_run_makes_one_whole_report_at_equal_cosine(arguments, tmp_path):
     arguments = [*arguments, "--out", str(tmp_path)]
     main([*arguments, "--sections", "retrieval"])
     assert "| PGD | not run | not run / not run |" in (tmp_path / "report.md").read_text(encoding="utf-8")
@@ -51,10 +57,11 @@ def test_a_split_run_makes_one_report_at_equal_cosine(arguments, tmp_path):
     cosines = [json.loads(text)["cosine"] for path, text in first.items() if "none" not in path.name]
     np.testing.assert_allclose(cosines, [0.964] * 4, atol=0.005)
 
-    main([*arguments, "--sections", "privacy", "lens", "latency", "retrieval"])
-    sections = (tmp_path / "report.md").read_text(encoding="utf-8").split("### ")
-    (privacy,) = (section for section in sections if section.startswith("Tables 4 and 5"))
-    assert "| Anchor |" in privacy
-    assert "not run" not in privacy
+    main(arguments)
+    report = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "not run" not in report
+    privacy = [section for section in report.split("### ") if "; static / adaptive" in section]
+    assert len(privacy) == 6
+    assert all("| Anchor |" in section for section in privacy)
     assert all(path.read_bytes() == text for path, text in first.items())
-    assert len(list(tmp_path.glob("*.png"))) == 2
+    assert len(list(tmp_path.glob("*.png"))) == 3

@@ -35,6 +35,7 @@ def train_surrogate(
     device: str,
     seed: int,
     backbone: str = SMALL,
+    batch: int = _BATCH,
 ) -> Geia:
     """The inverter that stands in for the attacker, trained on up to `most_texts` of `texts`."""
     check_range("steps", steps, 1, MAX_STEPS)
@@ -50,7 +51,7 @@ def train_surrogate(
     settings = GeiaSettings(
         backbone,
         steps=steps,
-        batch=round(_BATCH * share),
+        batch=max(1, round(batch * share)),
         width=128,
         layers=2,
         vocabulary=6000,
@@ -59,18 +60,22 @@ def train_surrogate(
     return train_geia(embedder, chosen, settings, device=device)
 
 
-def train_generator(surrogate: Geia, steps: int, epsilon: float, *, as_printed: bool = False) -> Generator:
+def train_generator(
+    surrogate: Geia, steps: int, epsilon: float, *, batch: int | None = None, as_printed: bool = False
+) -> Generator:
     """Minimise Eq. 7 on the surrogate's own texts, which it reads from vectors already cut to the bound.
 
-    `as_printed` sums the entropy and skips the opening, for the benchmark to compare.
+    `batch` defaults to the surrogate's own. `as_printed` sums the entropy and skips the opening, for the
+    benchmark to compare.
     """
     texts, seed = surrogate.examples.texts, surrogate.settings.seed
+    size = batch or surrogate.settings.batch
     directions = torch.nn.functional.normalize(surrogate.examples.sent, dim=1)
     with seeded(seed):
         generator = Generator(directions).to(directions.device)
 
     def loss(step: int) -> Tensor:
-        rows = batch_rows(step, len(texts), surrogate.settings.batch, seed + 1)
+        rows = batch_rows(step, len(texts), size, seed + 1)
         exact = directions[torch.as_tensor(rows, device=directions.device)]
         perturbations = generator(exact)
         perturbed, sent = turned(exact, perturbations), turned(exact, perturbations, radius(epsilon))
@@ -84,7 +89,7 @@ def train_generator(surrogate: Geia, steps: int, epsilon: float, *, as_printed: 
         loss,
         [torch.optim.AdamW(generator.parameters(), _RATE, weight_decay=0.01)],
         steps=steps,
-        key=digest("entroguard", _VERSION, surrogate.key, steps, epsilon, as_printed),
+        key=digest("entroguard", _VERSION, surrogate.key, steps, size, epsilon, as_printed),
         description="Training the EntroGuard generator",
         seed=seed,
         schedule=lambda done: min(done / 0.03, 1 - done),
