@@ -82,6 +82,9 @@ def test_the_noise_covers_half_the_dimensions_and_comes_from_the_operating_syste
     np.testing.assert_array_equal(*sent)
     assert (sent[0] > 0).mean() == pytest.approx(0.25, abs=0.03)
     assert (sent[0] < 0).mean() == pytest.approx(0.25, abs=0.03)
+    noise = sent[0][0, 1:][sent[0][0, 1:] != 0]
+    # An even mix of N(1, 1) and N(-1, 1) has a kurtosis of 2.5, where a plain normal has 3.
+    assert np.mean(noise**4) / np.mean(noise**2) ** 2 == pytest.approx(2.5, abs=0.2)
 
 
 def test_rows_of_one_batch_take_their_own_branch(exact):

@@ -10,6 +10,8 @@ caches, so each further kind of numpy call costs a single query more than its ar
 
 import math
 import secrets
+from functools import cache
+from statistics import NormalDist
 from typing import TypeAlias
 
 import numpy as np
@@ -81,18 +83,31 @@ def adapt(
 
 
 def _top_up(steps: _Wide, directions: _Wide, limit: float, rho: float) -> _Wide:
-    """Noise from N(1, 1) or N(-1, 1) on a random half of the dimensions, shrunk until it fits."""
-    # Half of a few dimensions could be none, or one that lies along the vector, so then all are taken.
-    means = (1.0, -1.0, 0.0, 0.0) if steps.shape[1] >= _FEWEST_TO_HALVE else (1.0, -1.0)
-    lots = np.frombuffer(secrets.token_bytes(steps.size), np.uint8).reshape(steps.shape)
-    signs = np.array(means * (256 // len(means))).take(lots)
-    noise, sizes = _across(signs * (secret_normal(*steps.shape) + 1), directions)
+    """Noise to add to `steps`, shrunk until their sum fits."""
+    noise, sizes = _across(_noise(*steps.shape), directions)
     factors = []
     for size, taken, overlap in zip(sizes, _lengths(steps), _dots(noise, steps), strict=True):
         room = max(limit**2 - taken**2, 1e-12 * limit**2)
         reach = (math.sqrt(overlap**2 + size**2 * room) - overlap) / size**2  # where it meets the bound
         factors.append(_power_below(reach, rho))
     return _scaled(noise, factors)
+
+
+def _noise(rows: int, dimension: int) -> _Wide:
+    """N(1, 1) or N(-1, 1) on a random half of the dimensions."""
+    if dimension < _FEWEST_TO_HALVE:  # half of so few could be none, or lie along the vector
+        signs, draws = secret_normal(2, rows, dimension)
+        return np.asarray(np.sign(signs) * (draws + 1))
+    lots = np.frombuffer(secrets.token_bytes(2 * rows * dimension), np.uint16)
+    return _noise_table().take(lots).reshape(rows, dimension)
+
+
+@cache
+def _noise_table() -> _Wide:
+    """An equally likely value of that noise for each 16-bit number, so that a draw is one look-up."""
+    count, normal = 2**14, NormalDist(1, 1)
+    quantiles = np.array([normal.inv_cdf((number + 0.5) / count) for number in range(count)])
+    return np.concatenate([quantiles, -quantiles, np.zeros(2 * count)])
 
 
 def _across(steps: _Wide, directions: _Wide) -> tuple[_Wide, list[float]]:
