@@ -11,6 +11,7 @@ from queryveil.types import Matrix
 MAX_QUERY_CHARACTERS = 20_000
 MAX_FETCH = 10_000
 MAX_BITS = 16
+MAX_STEPS = 10_000_000
 
 
 def check_range(name: str, value: object, low: int, high: int, why: str = "") -> None:

@@ -123,6 +123,7 @@ def test_a_store_larger_than_the_sketch_is_sampled(quick_fit, tiny_store, tmp_pa
         ({"guard": "none", "bits": 8}, "anchor guard"),
         ({"guard": "gaussian", "epsilon": 1}, "epsilon"),
         ({"guard": "entroguard", "rho": 0.3}, "rho"),
+        ({"guard": "entroguard", "steps": 0}, "steps"),
         ({"align": "magic"}, "align must"),
         ({"provider": "openai:any"}, "needs --texts"),
     ],

@@ -45,7 +45,7 @@ def command(
     ] = False,
     epsilon: Annotated[float, Option(help="gaussian, entroguard: cosine distance of what is sent.")] = 0.036,
     rho: Annotated[float, Option(help="entroguard: the factor that shrinks a perturbation.")] = 0.95,
-    steps: Annotated[int | None, Option(help="entroguard: the generator's training steps.")] = None,
+    steps: Annotated[int | None, Option(help="entroguard: training steps for each network.")] = None,
     pairs: Annotated[int | None, Option(help="Alignment: the most store rows to use as pairs.")] = None,
     epochs: Annotated[int | None, Option(help="Trained alignments: the most epochs.")] = None,
     alpha: Annotated[float | None, Option(help="MLP alignments: weight of the cosine loss.")] = None,

@@ -8,7 +8,7 @@ from queryveil import storage
 from queryveil.errors import InputError, ProfileError, require
 from queryveil.guards import AnchorGuard, GaussianGuard
 from queryveil.guards.entroguard_bound import check_bound
-from queryveil.limits import MAX_BITS, MAX_FETCH, check_choice, check_range
+from queryveil.limits import MAX_BITS, MAX_FETCH, MAX_STEPS, check_choice, check_range
 from queryveil.progress import disclose
 from queryveil.stores import as_backend, open_backend, without_secrets
 from queryveil.stores.base import Backend, Store, StoreSettings
@@ -19,7 +19,13 @@ GUARDS = ("anchor", "entroguard", "gaussian", "none")
 
 
 def check_guard(
-    guard: str, bits: int | None, fetch: int | None, recall: float | None, epsilon: float, rho: float
+    guard: str,
+    bits: int | None,
+    fetch: int | None,
+    recall: float | None,
+    epsilon: float,
+    rho: float,
+    steps: int | None,
 ) -> None:
     check_choice("guard", guard, GUARDS)
     if guard != "anchor" and (bits is not None or recall is not None):
@@ -34,6 +40,8 @@ def check_guard(
         GaussianGuard(epsilon)  # refuses an epsilon out of range
     if guard == "entroguard":
         check_bound(epsilon, rho)
+        if steps is not None:
+            check_range("steps", steps, 1, MAX_STEPS)
         require("torch", "train", "--guard entroguard")
 
 

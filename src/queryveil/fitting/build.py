@@ -74,7 +74,7 @@ def fit(
     Raises `InputError`, `ModelError`, `StoreError`, `ProviderError` or `ProfileError`; a profile that was
     already in `out` is then left as it was.
     """
-    check_guard(guard, bits, fetch, recall, epsilon, rho)
+    check_guard(guard, bits, fetch, recall, epsilon, rho, steps)
     if align is not None:
         check_choice("align", align, KINDS)
     given = {"pairs": pairs, "epochs": epochs, "alpha": alpha, "beta": beta, "gamma": gamma, "tau": tau}

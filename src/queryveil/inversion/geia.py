@@ -18,10 +18,10 @@ from queryveil.inversion.channel import Channel, Examples, as_tensor
 from queryveil.inversion.decoding import Decoder, Forced, beam_search
 from queryveil.inversion.fronts import Translation, Whitening
 from queryveil.inversion.pretrained import PretrainedDecoder
-from queryveil.inversion.settings import MAX_STEPS, SMALL, GeiaSettings
+from queryveil.inversion.settings import SMALL, GeiaSettings
 from queryveil.inversion.small import SmallDecoder
 from queryveil.inversion.vocabulary import NOTHING, Vocabulary, take
-from queryveil.limits import check_range
+from queryveil.limits import MAX_STEPS, check_range
 from queryveil.progress import track
 from queryveil.training import batch_rows, seeded, train
 from queryveil.types import Embedder, Matrix

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 
 from queryveil.errors import InputError
 from queryveil.inversion.blocks import HEADS
-from queryveil.limits import check_range
+from queryveil.limits import MAX_STEPS, check_range
 
 SMALL = "small"
-MAX_STEPS = 10_000_000
 
 
 @dataclass(frozen=True)

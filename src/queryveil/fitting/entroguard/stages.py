@@ -11,8 +11,8 @@ from queryveil.fitting.entroguard.generator import Generator
 from queryveil.fitting.entroguard.objective import objective, opening, turned
 from queryveil.guards.entroguard_bound import radius
 from queryveil.inversion.geia import MIN_TEXTS, Geia, GeiaSettings, train_geia
-from queryveil.inversion.settings import MAX_STEPS, SMALL
-from queryveil.limits import check_range
+from queryveil.inversion.settings import SMALL
+from queryveil.limits import MAX_STEPS, check_range
 from queryveil.training import batch_rows, seeded, train
 from queryveil.types import Embedder
 
