@@ -102,6 +102,14 @@ def test_a_pretrained_backbone_learns(encoder, language):
     )
     assert after < 0.9 * before
 
+    texts = ["the judge", *language.secrets[:4], "a drum"]
+    vectors = torch.tensor(encoder.encode(texts))
+    exact = geia.teacher_force(vectors, texts, lens=False)
+    targets = geia.decoder.vocabulary.encode(texts, CPU).ids
+    torch.manual_seed(0)
+    sampled = geia.decoder.loss(geia.front(vectors), targets)
+    assert sampled.item() == pytest.approx(exact.cross_entropy.sum().item() / len(exact.targets), rel=0.1)
+
 
 def test_the_vocabulary_is_the_encoders_own_unless_a_size_is_given(encoder, language):
     own = Vocabulary.choose(encoder, language.texts, None, 32)

@@ -13,6 +13,7 @@ from queryveil.inversion.decoding import Decoder, Forced, Writer
 from queryveil.inversion.vocabulary import NOTHING, Vocabulary
 
 _MODEL_RATE, _PROJECTION_RATE = 3e-4, 1e-3
+_ONE_RIVAL_IN = 12  # scoring the whole vocabulary costs as much as all the blocks of a small model
 _LENGTH_GROUPS = 3  # a batch is read in groups of like length; read whole, it would be half padding
 
 
@@ -51,15 +52,30 @@ class PretrainedDecoder(Decoder):
         return [AdamW(groups, fused=True)]
 
     def loss(self, clues: Tensor, targets: Tensor) -> Tensor:
+        """Cross-entropy by sampled softmax: the batch's own tokens, and a sample that stands for the rest."""
         lengths = (targets != NOTHING).sum(1)
-        groups = [
-            self.force(clues[rows], targets[rows, : int(lengths[rows].max())], lens=False).cross_entropy
-            for rows in lengths.argsort().chunk(_LENGTH_GROUPS)
-        ]
-        return torch.cat(groups).sum() / lengths.sum()
+        order = lengths.argsort()
+        clues, targets, lengths = clues[order], targets[order], lengths[order]
+        real, groups = targets != NOTHING, []
+        for inputs, kept in zip(
+            self._inputs(clues, targets).chunk(_LENGTH_GROUPS), real.chunk(_LENGTH_GROUPS), strict=True
+        ):
+            width = int(kept[-1].sum())
+            output = self.model.base_model(inputs_embeds=inputs[:, :width], use_cache=False)
+            groups.append(output.last_hidden_state[kept[:, :width]])
+        states = torch.cat(groups) + self.last(clues).repeat_interleave(lengths, dim=0)
+
+        right, head = targets[real], self.model.get_output_embeddings()
+        stands_for = _ONE_RIVAL_IN * (
+            torch.rand(self.vocabulary.size, device=right.device) < 1 / _ONE_RIVAL_IN
+        )
+        rivals = torch.nonzero(stands_for.index_fill_(0, right, 1))[:, 0]
+        bias = stands_for[rivals].log() + (0 if head.bias is None else head.bias[rivals])
+        logits = nn.functional.linear(states, head.weight[rivals], bias)
+        return nn.functional.cross_entropy(logits, torch.searchsorted(rivals, right))
 
     def force(self, clues: Tensor, targets: Tensor, lens: bool) -> Forced:
-        inputs = torch.cat([self._opening(clues), self._embed(clues, targets[:, :-1].clamp(min=0))], dim=1)
+        inputs = self._inputs(clues, targets)
         output = self.model.base_model(inputs_embeds=inputs, output_hidden_states=lens, use_cache=False)
         real = torch.nonzero(targets != NOTHING, as_tuple=True)
         # The first hidden state is the input's, and the last has been through the final norm already.
@@ -85,6 +101,9 @@ class PretrainedDecoder(Decoder):
             return self._chances(clues, output.last_hidden_state[:, -1])
 
         return write
+
+    def _inputs(self, clues: Tensor, targets: Tensor) -> Tensor:
+        return torch.cat([self._opening(clues), self._embed(clues, targets[:, :-1].clamp(min=0))], dim=1)
 
     def _opening(self, clues: Tensor) -> Tensor:
         opening: Tensor = self.scale * self.first(clues)[:, None]
