@@ -60,11 +60,18 @@ def test_fit_from_the_command_line_warns_and_gives_a_working_profile(run_cli, sa
     result = run_cli("fit", "--store", sample_store, "--out", tmp_path / "profile", *flags)
     assert result.exit_code == 0, result.stderr
     assert "does not stop an adaptive one" in " ".join(result.stdout.split())
+    assert "pass --texts" not in result.stdout
     exact = Profile.load(tmp_path / "profile").embed(QUERIES).exact
     with Client.open(tmp_path / "profile") as client:
         cosines = np.vecdot(client.protect(QUERIES), exact)
         assert "heartburn" in [hit.id for hit in client.search(QUERIES[0], k=3)]
     assert ((cosines >= 0.964) & (cosines < 0.971)).all()
+
+
+def test_fit_without_texts_trains_on_the_rows_and_says_what_would_be_better(sample, tmp_path):
+    report = queryveil.fit(Snapshot(sample.rows.take(range(2))), out=tmp_path, guard="entroguard", steps=1)
+    assert report.guard == "entroguard"
+    assert "pass --texts" in str(report)
 
 
 def test_fit_works_behind_an_alignment_in_the_stores_space(sample, texts, tmp_path):

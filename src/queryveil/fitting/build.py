@@ -124,6 +124,11 @@ def fit(
             made = fit_entroguard(
                 found.embedder, lessons, epsilon=epsilon, rho=rho, device=device, seed=seed, steps=steps
             )
+            if not public:
+                notes.append(
+                    "EntroGuard was trained on cuts of the store's rows. It hinders a static attacker more "
+                    "when trained on public text like your queries: pass --texts."
+                )
         elif guard == "anchor":
             fitter = AnchorFitter(snapshot, counts, found.embedder, seed)
             choice = choose_anchors(fitter, found, bits, recall, kept)
