@@ -1,18 +1,13 @@
 """The `--device` argument. Importing this module needs no torch."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from queryveil.errors import InputError, one_line, require
 
-if TYPE_CHECKING:
-    import torch
 
-
-def torch_device(name: str) -> "torch.device":
-    """The device called `name` ("cpu", "cuda", "cuda:1", "mps"), once a tensor has been there and back."""
-    require("torch", "train", "training")
-    import torch
-
+def torch_device(name: str) -> Any:
+    """The torch device called `name` ("cpu", "cuda", "cuda:1", "mps"), once a tensor has been there and back."""
+    torch = require("torch", "train", "training")
     try:
         device = torch.device(name)
         torch.zeros(1, device=device).cpu()
