@@ -91,7 +91,7 @@ def test_a_query_longer_than_any_in_training_is_cut(geia, encoder):
 
 
 def test_a_pretrained_backbone_learns(encoder, language):
-    settings = GeiaSettings("distilbert/distilgpt2", steps=3, batch=4, max_tokens=8)
+    settings = GeiaSettings("distilbert/distilgpt2", steps=10, batch=4, max_tokens=8)
     geia = train_geia(encoder, language.texts, settings)
     check_forcing(geia, language.vectors[:2], language.secrets[:2], blocks=6)
     assert geia.invert(language.vectors[:1])[0].lower().startswith("the ")
