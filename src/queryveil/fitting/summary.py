@@ -25,11 +25,11 @@ def summarise(
             else f"A search reveals at most {bits} bits."
         ),
         f"Recall: {measured.recall:.2f}. That share of the unprotected top 10 was among the fetched rows, over "
-        f"{len(profile.canaries.queries)} public test queries.",
+        f"{len(profile.canaries.queries)} public test queries. They are cut from the store's rows; a query "
+        "that the store cannot answer gets less.",
         f"Cost: a search pulls {profile.fetch:,} rows at most, about {size:,} bytes ({size / 1e6:.1f} MB) before "
         "the store's own encoding.",
     ]
-    lines[2] += " They are cut from the store's rows; a query that the store cannot answer gets less."
     if profile.alignment.kind != "none":
         lines[2] += " Unprotected means the aligned vector here, which is not quite the provider's own."
     if spread and bits:

@@ -12,7 +12,7 @@ from queryveil.fitting.entroguard.objective import objective, opening, turned
 from queryveil.guards.entroguard_bound import radius
 from queryveil.inversion.geia import MIN_TEXTS, Geia, GeiaSettings, train_geia
 from queryveil.inversion.settings import SMALL
-from queryveil.limits import MAX_STEPS, check_range
+from queryveil.limits import check_range
 from queryveil.training import batch_rows, seeded, train
 from queryveil.types import Embedder
 
@@ -38,7 +38,6 @@ def train_surrogate(
     batch: int = _BATCH,
 ) -> Geia:
     """The inverter that stands in for the attacker, trained on up to `most_texts` of `texts`."""
-    check_range("steps", steps, 1, MAX_STEPS)
     check_range("seed", seed, 0, 2**31)
     starts = list(dict.fromkeys(start for text in texts if (start := _start(text))))
     if len(starts) < MIN_TEXTS:
