@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import queryveil
-from queryveil.auditing.page import write_report
+from queryveil.auditing.report.page import write_report
 from queryveil.auditing.run import QUICK_ATTACKS, play
 from queryveil.auditing.scene import Effort, Scene
 from queryveil.auditing.sender import Sender

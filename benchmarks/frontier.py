@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from queryveil import Client, fit
-from queryveil.auditing.quick import secrets_test
+from queryveil.auditing.attacks.quick import secrets_test
 from queryveil.evaluation.retrieval import score_run
-from queryveil.fitting.anchors import AnchorFitter
+from queryveil.fitting.guards.anchor import AnchorFitter
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import GaussianGuard, NoGuard
 from queryveil.profile import Profile

@@ -18,15 +18,15 @@ from unittest.mock import patch
 
 import numpy as np
 
-from queryveil import training
 from queryveil.encoders import DEFAULT_MODEL, embed_public, load_embedder
 from queryveil.guards.gaussian import GaussianGuard
-from queryveil.inversion import geia, vec2text
-from queryveil.inversion.settings import GeiaSettings, Vec2TextSettings
-from queryveil.metrics import TEXT_METRICS, bootstrap, score_texts
-from queryveil.metrics.binli import Nli
-from queryveil.metrics.text import plain_words
 from queryveil.readers import read_texts
+from queryveil.training import loop as training
+from queryveil.training.inversion import geia, vec2text
+from queryveil.training.inversion.settings import GeiaSettings, Vec2TextSettings
+from queryveil.training.metrics import TEXT_METRICS, bootstrap, score_texts
+from queryveil.training.metrics.binli import Nli
+from queryveil.training.metrics.text import plain_words
 
 LENGTHS = [1, 7, 11, 16, 1000]  # in words
 

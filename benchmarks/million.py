@@ -15,10 +15,10 @@ import numpy as np
 
 from benchmarks.watching import watch
 from queryveil import Client, index
-from queryveil.connection import open_store
+from queryveil.core.similarity import nearest, unit
 from queryveil.profile import Profile
 from queryveil.readers import read_beir, read_corpus
-from queryveil.similarity import nearest, unit
+from queryveil.sources.remote import open_store
 from queryveil.types import Rows
 
 

@@ -13,10 +13,10 @@ import torch
 
 from benchmarks.entroguard import figures, measures, tables
 from benchmarks.entroguard.lab import Lab
-from queryveil.fitting.entroguard.stages import DEFAULT_STEPS
 from queryveil.guards.gaussian import DEFAULT_EPSILON
-from queryveil.inversion.settings import GeiaSettings, Vec2TextSettings
-from queryveil.metrics.binli import DEFAULT_NLI
+from queryveil.training.entroguard.stages import DEFAULT_STEPS
+from queryveil.training.inversion.settings import GeiaSettings, Vec2TextSettings
+from queryveil.training.metrics.binli import DEFAULT_NLI
 
 # A section, which settings it runs on, and what writes it.
 SECTIONS = [

@@ -7,15 +7,15 @@ from sentence_transformers.util import batch_to_device
 from sklearn.cluster import MiniBatchKMeans
 from torch.nn.functional import cross_entropy, normalize
 
-from queryveil.cache import digest
+from queryveil.core.cache import digest
+from queryveil.core.parts import Saved
+from queryveil.core.similarity import unit
 from queryveil.encoders.recipe import read_recipe
 from queryveil.encoders.source import full_name, model_folder
-from queryveil.fitting.entroguard.objective import turned
 from queryveil.guards.base import Guard
 from queryveil.guards.entroguard_bound import radius
-from queryveil.parts import Saved
-from queryveil.similarity import unit
-from queryveil.training import batch_rows, train
+from queryveil.training.entroguard.objective import turned
+from queryveil.training.loop import batch_rows, train
 
 
 class Baseline(Guard):

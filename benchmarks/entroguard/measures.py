@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from queryveil.cache import replacing
+from queryveil.core.cache import replacing
+from queryveil.core.progress import say
+from queryveil.core.similarity import unit
 from queryveil.encoders import Encoder, embed_public
 from queryveil.evaluation.retrieval import score_run
-from queryveil.fitting.entroguard.generator import Generator
-from queryveil.fitting.entroguard.objective import entropy
 from queryveil.guards import EntroGuard
-from queryveil.metrics import bootstrap, score_texts
-from queryveil.metrics.binli import Nli
-from queryveil.progress import say
 from queryveil.readers import read_beir, read_corpus
-from queryveil.similarity import unit
 from queryveil.stores.snapshot import Snapshot
+from queryveil.training.entroguard.generator import Generator
+from queryveil.training.entroguard.objective import entropy
+from queryveil.training.metrics import bootstrap, score_texts
+from queryveil.training.metrics.binli import Nli
 
 PRIVACY = ("rouge2", "bleu2", "exact", "binli", "rougeL")
 RETRIEVAL = ("nDCG@5", "AP@5", "P@5")

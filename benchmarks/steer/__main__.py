@@ -17,9 +17,9 @@ from pathlib import Path
 from benchmarks.steer import figures, own_rows, protocol, tables
 from benchmarks.steer.collection import Collection
 from benchmarks.steer.protocol import GENERAL_KINDS, MLP_OPTIONS
+from queryveil.core.progress import say
 from queryveil.encoders import DEFAULT_MODEL, load_embedder
 from queryveil.fitting.alignment import AlignOptions
-from queryveil.progress import say
 
 # Each yields (collection name, method, figures) as it goes.
 PARTS = {

@@ -18,7 +18,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from queryveil.cache import digest
+from queryveil.core.cache import digest
 from queryveil.errors import InputError
 from queryveil.readers import read_beir
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from queryveil.core.similarity import unit
 from queryveil.encoders import embed_public
 from queryveil.errors import InputError
 from queryveil.evaluation.retrieval import score_run
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.ranking.candidates import Candidates
 from queryveil.readers import read_beir, read_corpus
-from queryveil.similarity import unit
 from queryveil.stores.snapshot import Snapshot
 
 DEPTHS = (5, 20, 50, 100, 200, 300)

@@ -8,10 +8,10 @@ import numpy as np
 import queryveil
 from benchmarks.steer.collection import FETCH
 from benchmarks.steer.protocol import options_from, short
+from queryveil.core.similarity import unit
 from queryveil.encoders import Encoder, embed_public, on_device
 from queryveil.fitting.alignment import fit_alignment
 from queryveil.fitting.alignment.examples import usable
-from queryveil.similarity import unit
 from queryveil.stores.snapshot import Snapshot
 
 FEW_PAIRS = 1000

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from queryveil.core.similarity import unit
 from queryveil.encoders import Encoder, embed_public, on_device
 from queryveil.fitting.alignment import AlignOptions, Pairs, fit_alignment
 from queryveil.guards import GaussianGuard
 from queryveil.readers import read_texts
-from queryveil.similarity import unit
 
 GENERAL_KINDS = ("linear", "procrustes", "mlp-small", "mlp-medium", "mlp-base")
 MLP_OPTIONS = ("epochs", "alpha", "beta", "gamma", "tau")

@@ -9,11 +9,11 @@ import torch
 from sentence_transformers import SentenceTransformer
 from torch import nn
 
-from queryveil.cache import digest
-from queryveil.devices import torch_device
-from queryveil.fitting.pseudo import pseudo_queries
-from queryveil.similarity import unit
-from queryveil.training import batch_rows, train
+from queryveil.core.cache import digest
+from queryveil.core.devices import torch_device
+from queryveil.core.similarity import unit
+from queryveil.sampling.pseudo import pseudo_queries
+from queryveil.training.loop import batch_rows, train
 
 TOP_LAYERS = 2
 _QUERIES, _ROWS = 256, 32  # in a step

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from queryveil.connection import Connection, StoreArgument
+from queryveil.core.limits import check_choice, check_range
+from queryveil.core.progress import track
 from queryveil.errors import QueryveilWarning
 from queryveil.guards import AnchorGuard
-from queryveil.limits import check_choice, check_range
 from queryveil.profile import Profile, Queries, Query
-from queryveil.progress import track
 from queryveil.ranking.candidates import RANKS, Candidates
 from queryveil.ranking.cross_encoder import CrossEncoder
-from queryveil.ranking.row_cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS, RowCache
+from queryveil.sources.cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS, RowCache
+from queryveil.sources.remote import Connection, StoreArgument
 from queryveil.stores.base import DEFAULT_TIMEOUT, Filter, Store
 from queryveil.stores.filters import check_filter
 from queryveil.types import Hit, Matrix, Vector

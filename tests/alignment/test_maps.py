@@ -6,16 +6,17 @@ import sys
 import numpy as np
 import pytest
 
-from queryveil import alignment, training
+from queryveil import alignment
 from queryveil.alignment.mlp import MlpAlignment
+from queryveil.core.parts import restore
+from queryveil.core.similarity import unit
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import KINDS, AlignOptions, lexical
 from queryveil.fitting.alignment.examples import Examples
 from queryveil.fitting.alignment.held_out import HeldOut, hold_out_pairs
 from queryveil.fitting.alignment.maps import fit_map
 from queryveil.fitting.alignment.options import HIDDEN_LAYERS
-from queryveil.parts import restore
-from queryveil.similarity import unit
+from queryveil.training import loop as training
 
 
 def normal(*shape, seed=0):

@@ -14,13 +14,14 @@ import numpy as np
 import pytest
 
 import queryveil
-from queryveil.auditing import run, tradeoff
-from queryveil.auditing.quick import quick_audit
+from queryveil.auditing import run
+from queryveil.auditing.attacks.quick import quick_audit
+from queryveil.auditing.report import tradeoff
 from queryveil.auditing.scene import Effort
 from queryveil.guards import NoGuard
-from queryveil.metrics import METRICS
 from queryveil.profile import Profile
 from queryveil.stores.snapshot import Snapshot
+from queryveil.training.metrics import METRICS
 
 TEMPLATE = "does {name} have {condition}"
 SECRETS = {
@@ -37,7 +38,8 @@ class Missing:
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, Missing)
-from queryveil.auditing import run, tradeoff
+from queryveil.auditing import run
+from queryveil.auditing.report import tradeoff
 from queryveil.auditing.scene import Effort
 from queryveil.cli import main
 run.EFFORT, tradeoff._COSINES = {effort!r}, (0.2,)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from queryveil.auditing.attacks.keywords import mark_words
 from queryveil.auditing.findings import NEEDS_REMOTE_MODEL, Finding, Trials, conclude
-from queryveil.auditing.keywords import mark_words
-from queryveil.auditing.report import Report
-from queryveil.auditing.verdict import level
+from queryveil.auditing.report.contents import Report
+from queryveil.auditing.report.verdict import level
 
 
 def outcome(score, ceiling=1.0, floor=0.0, count=200):

@@ -3,13 +3,18 @@
 import numpy as np
 import pytest
 
+from queryveil.auditing.attacks.lookup import Lineup
+from queryveil.auditing.attacks.tools.guessing import (
+    credit,
+    credit_for_secret,
+    credit_given_others,
+    strangers,
+)
+from queryveil.auditing.attacks.tools.rows import RowsView
 from queryveil.auditing.channel import Channel, Embedded
-from queryveil.auditing.guessing import credit, credit_for_secret, credit_given_others, strangers
-from queryveil.auditing.lookup import Lineup
-from queryveil.auditing.rows import RowsView
+from queryveil.core.similarity import unit
 from queryveil.guards import NoGuard
 from queryveil.guards.gaussian import GaussianGuard
-from queryveil.similarity import unit
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Rows
 

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.steer.__main__ import main
 from benchmarks.steer.collection import Collection
-from queryveil.cache import digest
+from queryveil.core.cache import digest
 from queryveil.demo.corpus import sample_rows
 from queryveil.encoders import Encoder
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import queryveil
 from queryveil import Client, InputError, QueryveilError, QueryveilWarning, StoreError
+from queryveil.core.similarity import unit
 from queryveil.guards import GaussianGuard, NoGuard
 from queryveil.profile import Profile
 from queryveil.ranking.candidates import Candidates
-from queryveil.ranking.row_cache import RowCache
-from queryveil.similarity import unit
+from queryveil.sources.cache import RowCache
 
 QUERIES = [
     "burning in my chest after meals",

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from queryveil import MissingExtraError, ModelError
+from queryveil.core.similarity import unit
 from queryveil.encoders import DEFAULT_MODEL, Encoder, embed_public, load_embedder
-from queryveil.similarity import unit
 
 TEXTS = [
     "What lowers blood pressure?",

@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from queryveil import Client, storage
-from queryveil.similarity import unit
+from queryveil import Client
+from queryveil.core.similarity import unit
+from queryveil.profile import storage
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from queryveil import Client, ProfileError, fit, storage
+from queryveil import Client, ProfileError, fit
 from queryveil.guards import GaussianGuard
-from queryveil.profile import Profile
+from queryveil.profile import Profile, storage
 
 OFFLINE = """
 import sys

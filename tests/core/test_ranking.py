@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from queryveil.core.words import count_terms, terms, words
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.ranking.candidates import Candidates
 from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder
 from queryveil.types import Rows
-from queryveil.words import count_terms, terms, words
 
 PIECES = (
     "Hoping hopes cry cries ability abilities the a x X-ray café CAFE naïve 糖尿病 Диабет ’s 12.5 — \0 \n"

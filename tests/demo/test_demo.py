@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from queryveil.connection import Connection
 from queryveil.demo import run, view
 from queryveil.demo.corpus import sample_rows
 from queryveil.profile import Profile
+from queryveil.sources.remote import Connection
 
 # Runs the command as a base install would: importing any extra fails.
 BASE_INSTALL = """

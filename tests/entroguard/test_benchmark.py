@@ -7,7 +7,7 @@ from transformers import AutoTokenizer, BertConfig, BertForSequenceClassificatio
 
 from benchmarks.entroguard.__main__ import main
 from queryveil.demo.corpus import sample_rows
-from queryveil.fitting.pseudo import pseudo_queries
+from queryveil.sampling.pseudo import pseudo_queries
 
 
 @pytest.fixture(scope="module")

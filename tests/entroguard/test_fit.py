@@ -7,16 +7,18 @@ import torch
 
 import queryveil
 from benchmarks.entroguard.baselines import at_bound
-from queryveil import Client, training
+from queryveil import Client
+from queryveil.core.similarity import unit
 from queryveil.encoders import Encoder
 from queryveil.errors import InputError
-from queryveil.fitting.entroguard import MAX_TEXTS, fit_entroguard, stages
-from queryveil.fitting.entroguard.objective import entropy, objective, weights
-from queryveil.fitting.pseudo import pseudo_queries
-from queryveil.inversion.decoding import Forced
+from queryveil.fitting.guards.entroguard import MAX_TEXTS, fit_entroguard
 from queryveil.profile import Profile
-from queryveil.similarity import unit
+from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.stores.snapshot import Snapshot
+from queryveil.training import loop as training
+from queryveil.training.entroguard import stages
+from queryveil.training.entroguard.objective import entropy, objective, weights
+from queryveil.training.inversion.decoding import Forced
 
 QUERIES = ["what helps with heartburn at night", "how is gout treated", "what brings on a migraine"]
 

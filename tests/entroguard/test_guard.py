@@ -7,14 +7,14 @@ import pytest
 import torch
 from safetensors.numpy import load, save
 
+from queryveil.core.similarity import unit
 from queryveil.errors import InputError, ProfileError
-from queryveil.fitting.entroguard.generator import Generator
-from queryveil.fitting.entroguard.objective import turned
 from queryveil.guards import EntroGuard
 from queryveil.guards.entroguard import MAX_BYTES
 from queryveil.guards.entroguard_bound import radius
-from queryveil.similarity import unit
-from queryveil.training import seeded
+from queryveil.training.entroguard.generator import Generator
+from queryveil.training.entroguard.objective import turned
+from queryveil.training.loop import seeded
 
 
 @pytest.fixture(scope="module")

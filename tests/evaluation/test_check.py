@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import queryveil
-from queryveil.similarity import unit
+from queryveil.core.similarity import unit
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Rows
 

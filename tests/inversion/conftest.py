@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from queryveil.encoders import embed_public
-from queryveil.inversion.geia import GeiaSettings, train_geia
-from queryveil.metrics import score_texts
+from queryveil.training.inversion.geia import GeiaSettings, train_geia
+from queryveil.training.metrics import score_texts
 
 PEOPLE = "nurse pilot farmer judge baker sailor dentist singer miner priest tailor banker"
 VERBS = "sold lost painted stole repaired buried"

@@ -6,10 +6,10 @@ import torch
 
 from queryveil.errors import InputError, ModelError
 from queryveil.guards.gaussian import GaussianGuard
-from queryveil.inversion.geia import GeiaSettings, train_geia
-from queryveil.inversion.pretrained import PretrainedDecoder
-from queryveil.inversion.small import SmallDecoder
-from queryveil.inversion.vocabulary import Vocabulary
+from queryveil.training.inversion.geia import GeiaSettings, train_geia
+from queryveil.training.inversion.pretrained import PretrainedDecoder
+from queryveil.training.inversion.small import SmallDecoder
+from queryveil.training.inversion.vocabulary import Vocabulary
 
 CPU = torch.device("cpu")
 

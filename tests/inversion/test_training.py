@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from queryveil import training
-from queryveil.devices import torch_device
+from queryveil.core.devices import torch_device
 from queryveil.errors import InputError, ModelError
-from queryveil.inversion.muon import Muon
+from queryveil.training import loop as training
+from queryveil.training.inversion.muon import Muon
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def fit(key, on_step=lambda step: None, scale=1.0, **options):
 
 def test_a_killed_run_resumes_to_the_very_same_weights(caplog):
     code = (
-        "import os, runpy, signal, queryveil.training as t; t.CHECKPOINT_SECONDS = 0;"
+        "import os, runpy, signal, queryveil.training.loop as t; t.CHECKPOINT_SECONDS = 0;"
         "kill = lambda step: step == 17 and os.kill(os.getpid(), signal.SIGKILL);"
         f"runpy.run_path({__file__!r})['fit']('killed', kill)"
     )

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from queryveil.cache import cache_folder
+from queryveil.core.cache import cache_folder
 from queryveil.errors import InputError
 from queryveil.guards.base import NoGuard
 from queryveil.guards.gaussian import GaussianGuard
-from queryveil.inversion.vec2text import Vec2TextSettings, train_vec2text
+from queryveil.training.inversion.vec2text import Vec2TextSettings, train_vec2text
 
 
 class Shuffle(NoGuard):

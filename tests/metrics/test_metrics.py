@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from queryveil.errors import InputError, ModelError
-from queryveil.metrics import TEXT_METRICS, bootstrap, resampled_means, score_texts
-from queryveil.metrics.binli import Nli
+from queryveil.training.metrics import TEXT_METRICS, bootstrap, resampled_means, score_texts
+from queryveil.training.metrics.binli import Nli
 
 
 def scores(original, guess):
@@ -99,7 +99,7 @@ def test_an_interval_needs_values(values):
 
 def test_intervals_and_the_training_module_import_no_extra():
     code = (
-        "import sys, queryveil.training, queryveil.metrics as m; m.bootstrap([0, 1]);"
+        "import sys, queryveil.training.loop, queryveil.training.metrics as m; m.bootstrap([0, 1]);"
         "assert not {'torch', 'transformers', 'sacrebleu', 'rouge_score'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

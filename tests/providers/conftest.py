@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from queryveil.providers import sending
+from queryveil.fitting.providers import sending
 from tests.providers.loopback import KEY, Loopback
 
 

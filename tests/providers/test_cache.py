@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from queryveil.errors import ProviderError
-from queryveil.providers import buy_vectors, provider_name
+from queryveil.fitting.providers import buy_vectors, provider_name
 from tests.providers.loopback import COHERE, HOSTED, KEY, OPENAI, Refusal, numbered, vectors_of
 
 pytestmark = pytest.mark.usefixtures("cache", "waits")
@@ -38,7 +38,9 @@ def test_the_count_and_the_receiver_are_disclosed_before_the_first_request(serve
 def test_a_killed_process_buys_nothing_twice(server):
     texts = numbered(300)
     server.faults = {2: "hang"}
-    script = f"from queryveil.providers import buy_vectors; buy_vectors({COHERE!r}, {texts!r}, 'query')"
+    script = (
+        f"from queryveil.fitting.providers import buy_vectors; buy_vectors({COHERE!r}, {texts!r}, 'query')"
+    )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as process:
         hanging = server.hanging.wait(120)
         process.kill()

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from queryveil.errors import ProviderError
-from queryveil.providers import buy_vectors, openai
-from queryveil.providers.base import Limits
+from queryveil.fitting.providers import buy_vectors, openai
+from queryveil.fitting.providers.base import Limits
 from tests.providers.loopback import COHERE, HOSTED, KEY, OPENAI, Refusal, numbered, vectors_of
 
 pytestmark = pytest.mark.usefixtures("cache", "waits")

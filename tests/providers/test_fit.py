@@ -12,7 +12,7 @@ import queryveil
 from queryveil.demo.corpus import sample_rows
 from queryveil.encoders import Encoder
 from queryveil.errors import ProviderError
-from queryveil.providers import buy_vectors
+from queryveil.fitting.providers import buy_vectors
 from tests.providers.loopback import KEY, Refusal
 
 ROWS = sample_rows().take(range(0, 300, 5))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from queryveil.errors import InputError, MissingExtraError, ProviderError
-from queryveil.providers import buy_vectors, check_provider, openai, provider_name
+from queryveil.fitting.providers import buy_vectors, check_provider, openai, provider_name
 from tests.providers.loopback import BEDROCK, COHERE, HOSTED, KEY, OPENAI, numbered, vectors_of
 
 pytestmark = pytest.mark.usefixtures("cache", "waits")

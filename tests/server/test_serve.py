@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.serve_load import serving
 from queryveil import Client
-from queryveil.limits import MAX_QUERY_CHARACTERS
+from queryveil.core.limits import MAX_QUERY_CHARACTERS
 from queryveil.server.gate import MAX_BODY_BYTES
 
 SECRET = "zebulon"

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from queryveil.similarity import nearest
+from queryveil.core.similarity import nearest
 from queryveil.stores import open_backend
 from queryveil.stores.base import StoreSettings
 from queryveil.types import Rows

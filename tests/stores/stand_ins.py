@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 
-from queryveil.similarity import nearest
+from queryveil.core.similarity import nearest
 from tests.servers import free_port
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from queryveil import InputError, StoreError, index
-from queryveil.similarity import unit
+from queryveil.core.similarity import unit
 from queryveil.stores.filters import matches
 from tests.stores.data import DIMENSION, KINDS, contents, make_rows, reading, recall, scanned, stored
 
@@ -23,7 +23,7 @@ _filled = set()
 @pytest.fixture
 def filled(stores, kind, monkeypatch):
     """The URL and name of a collection of `ROWS` under a metric, written once."""
-    monkeypatch.setattr("queryveil.indexing.lance.INDEX_FROM_ROWS", len(ROWS))
+    monkeypatch.setattr("queryveil.stores.lance.writer.INDEX_FROM_ROWS", len(ROWS))
 
     def fill(metric="cosine"):
         url, name = stores.url(kind, metric), f"shared_{metric}"

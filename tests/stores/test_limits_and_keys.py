@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from queryveil import StoreError, index
-from queryveil.fitting.capacity import largest_reply
+from queryveil.sampling.capacity import largest_reply
 from tests.stores.data import DIMENSION, contents, make_rows, reading, recall, scanned, stored
 
 ROWS = make_rows(200)
@@ -90,7 +90,7 @@ def test_chroma_sends_its_key_from_the_environment(stores, name, monkeypatch):
 
 
 def test_chroma_cloud_is_asked_for_300_rows_at_most(stores, name, monkeypatch):
-    monkeypatch.setattr("queryveil.stores.chroma._CLOUD_DOMAIN", "127.0.0.1")
+    monkeypatch.setattr("queryveil.stores.chroma.reader._CLOUD_DOMAIN", "127.0.0.1")
     index(make_rows(400), stores.url("chroma"), collection=name)
     with reading(stores.url("chroma"), name) as backend:
         assert backend.describe().max_rows == 300

@@ -7,7 +7,7 @@ import pytest
 from langchain_core.embeddings import Embeddings
 
 from queryveil import StoreError, index
-from queryveil.similarity import unit
+from queryveil.core.similarity import unit
 from queryveil.stores.filters import matches
 from queryveil.types import Rows
 from tests.stores.data import DIMENSION, contents, make_rows, reading, recall, scanned

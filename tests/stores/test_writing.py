@@ -36,7 +36,7 @@ def index_killed_at_a_new_line(passed, *arguments, **options):
 
     def trace(frame, event, _):
         code = frame.f_code
-        if code.co_name != "replace" or not frame.f_globals["__name__"].startswith("queryveil.indexing"):
+        if code.co_name != "replace" or not frame.f_globals["__name__"].endswith((".writer", ".writing")):
             return None
         if event == "line" and frame.f_lineno not in passed:
             passed.add(frame.f_lineno)
@@ -74,7 +74,8 @@ def test_stopping_at_any_line_keeps_the_rows_whole(stores, kind, name):
 KILL_MID_WRITE = """
 import os, signal, sys, threading
 from pathlib import Path
-from queryveil.indexing import index, writer
+from queryveil.indexing import index
+from queryveil.stores import writing as writer
 from tests.stores.data import make_rows
 
 kind, url, name = sys.argv[1:]
@@ -97,7 +98,7 @@ if kind == "lance":
     threading.Thread(target=once_data_appears, daemon=True).start()
 writer.track = half
 if kind == "pgvector":
-    from queryveil.indexing import pgvector
+    from queryveil.stores.pgvector import writer as pgvector
     pgvector.track = half
 index(rows, url, collection=name)
 """

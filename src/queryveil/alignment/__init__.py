@@ -6,7 +6,7 @@ from queryveil.alignment.base import Aligned, Alignment, NoAlignment
 from queryveil.alignment.lexical import LexicalAlignment
 from queryveil.alignment.linear import LinearAlignment
 from queryveil.alignment.mlp import MlpAlignment
-from queryveil.parts import Saved
+from queryveil.core.parts import Saved
 
 __all__ = ["LOADERS", "Aligned", "Alignment", "NoAlignment"]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from queryveil.cache import digest
-from queryveil.parts import Saved
-from queryveil.similarity import unit
+from queryveil.core.cache import digest
+from queryveil.core.parts import Saved
+from queryveil.core.similarity import unit
 from queryveil.types import Embedder, Matrix, Role
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.alignment.base import Alignment, with_length
-from queryveil.parts import Saved
-from queryveil.similarity import unit
+from queryveil.core.parts import Saved
+from queryveil.core.similarity import unit
+from queryveil.core.words import term_keys, terms
 from queryveil.types import Matrix, Vector
-from queryveil.words import term_keys, terms
 
 
 @dataclass(frozen=True)

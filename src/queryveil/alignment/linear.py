@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from queryveil.alignment.base import Alignment, with_length
-from queryveil.parts import Saved
+from queryveil.core.parts import Saved
 from queryveil.types import Matrix, Vector
 
 

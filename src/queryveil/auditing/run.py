@@ -8,23 +8,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from queryveil.alignment import Aligned, NoAlignment
-from queryveil.auditing import inverters, keywords, lookup, results
-from queryveil.auditing.page import write_report
-from queryveil.auditing.report import Example, ProfileFacts, Report, Setting
+from queryveil.auditing.attacks import inverters, keywords, lookup, results
+from queryveil.auditing.report.contents import Example, ProfileFacts, Report, Setting
+from queryveil.auditing.report.page import write_report
+from queryveil.auditing.report.tradeoff import trade_off
 from queryveil.auditing.scene import Effort, Result, Scene
 from queryveil.auditing.sender import Sender
 from queryveil.auditing.templates import make_templates
-from queryveil.auditing.tradeoff import trade_off
 from queryveil.auditing.training_text import TrainingText
-from queryveil.connection import StoreArgument, open_store
+from queryveil.core.limits import check_choice, check_query
+from queryveil.core.progress import log, say
 from queryveil.encoders import Encoder
 from queryveil.errors import InputError, ModelError
-from queryveil.fitting.sampling import take_snapshot
-from queryveil.limits import check_choice, check_query
-from queryveil.metrics.binli import DEFAULT_NLI
 from queryveil.profile import Profile
-from queryveil.progress import log, say
 from queryveil.readers import read_texts
+from queryveil.sampling.snapshots import take_snapshot
+from queryveil.sources.remote import StoreArgument, open_store
+from queryveil.training.metrics.binli import DEFAULT_NLI
 
 ATTACKS: dict[str, Callable[[Scene], Result]] = {
     "lookup": lookup.run,

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from queryveil.auditing.attacks.tools.dictionary import Dictionary, choose_words, own_words
+from queryveil.auditing.attacks.tools.reader import Library
+from queryveil.auditing.attacks.tools.rows import RowsView
 from queryveil.auditing.channel import Channel, Embedded
-from queryveil.auditing.dictionary import Dictionary, choose_words, own_words
 from queryveil.auditing.findings import Finding
-from queryveil.auditing.reader import Library
-from queryveil.auditing.rows import RowsView
 from queryveil.auditing.sender import Sender
 from queryveil.auditing.templates import Template
 from queryveil.auditing.training_text import TrainingText
 from queryveil.encoders import Encoder
-from queryveil.metrics.binli import Nli
 from queryveil.stores.snapshot import Snapshot
+from queryveil.training.metrics.binli import Nli
 from queryveil.types import Indices
 
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
+from queryveil.core.limits import check_query
 from queryveil.errors import InputError
-from queryveil.limits import check_query
 
 MAX_FILLINGS = 10_000
 MAX_TEMPLATES = 20

@@ -4,9 +4,9 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from queryveil.fitting.pseudo import pseudo_queries
+from queryveil.core.words import STOP_WORDS, words
+from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.types import Rows
-from queryveil.words import STOP_WORDS, words
 
 _CUTS_PER_ROW = 40  # beyond this, cuts of a row mostly repeat each other
 _OPENINGS = [

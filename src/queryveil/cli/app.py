@@ -13,9 +13,9 @@ from typing import Annotated, Any
 
 import typer
 
+from queryveil.core.progress import log
+from queryveil.core.terminal import printable
 from queryveil.errors import QueryveilError
-from queryveil.progress import log
-from queryveil.terminal import printable
 
 _COMMANDS = ["demo", "index", "fit", "search", "protect", "eval", "audit", "check", "serve"]
 

@@ -12,8 +12,8 @@ from queryveil.cli.options import (
     OtherStoreOption,
     ProfileOption,
 )
+from queryveil.core.terminal import printable
 from queryveil.errors import InputError
-from queryveil.terminal import printable
 
 
 def command(
@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """Play the provider on this machine, and report what it can recover of your queries."""
     from queryveil.auditing import audit
-    from queryveil.metrics.binli import DEFAULT_NLI
+    from queryveil.training.metrics.binli import DEFAULT_NLI
 
     report = audit(
         profile,

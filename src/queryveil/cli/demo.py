@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from queryveil.limits import check_query
-from queryveil.progress import say
+from queryveil.core.limits import check_query
+from queryveil.core.progress import say
 
 
 def command(
@@ -20,7 +20,7 @@ def command(
     say("Building a LanceDB store and a profile in a temporary folder…")
     from rich.console import Console
 
-    from queryveil.auditing.quick import quick_audit
+    from queryveil.auditing.attacks.quick import quick_audit
     from queryveil.demo import run, view
 
     console = Console(highlight=False, markup=False, emoji=False)

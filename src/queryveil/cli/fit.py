@@ -16,8 +16,8 @@ from queryveil.cli.options import (
     TimeoutOption,
     parse_filter,
 )
+from queryveil.core.terminal import printable
 from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT
-from queryveil.terminal import printable
 from queryveil.types import Metric
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, cast
 import typer
 
 from queryveil.cli.options import CollectionOption, DeviceOption, ModelOption, StoreOption
+from queryveil.core.terminal import printable
 from queryveil.stores.base import DEFAULT_COLLECTION
-from queryveil.terminal import printable
 from queryveil.types import Metric
 
 

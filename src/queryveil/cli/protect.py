@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from queryveil.cache import replacing
 from queryveil.cli.options import QUERIES_HELP, ProfileOption
+from queryveil.core.cache import replacing
+from queryveil.core.terminal import printable
 from queryveil.errors import InputError
-from queryveil.terminal import printable
 
 
 def command(

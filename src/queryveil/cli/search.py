@@ -17,10 +17,10 @@ from queryveil.cli.options import (
     TimeoutOption,
     parse_filter,
 )
+from queryveil.core.results import results_json
+from queryveil.core.terminal import printable
 from queryveil.errors import InputError
-from queryveil.results import results_json
 from queryveil.stores.base import DEFAULT_TIMEOUT
-from queryveil.terminal import printable
 
 
 def command(

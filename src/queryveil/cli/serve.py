@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from queryveil.cli.options import OtherCollectionOption, OtherStoreOption, ProfileOption, TimeoutOption
+from queryveil.core.progress import disclose, say
 from queryveil.errors import StoreError, require
-from queryveil.progress import disclose, say
-from queryveil.ranking.row_cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from queryveil.server.access import TOKEN_VARIABLE, Access, is_loopback
+from queryveil.sources.cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from queryveil.stores.base import DEFAULT_TIMEOUT
 
 

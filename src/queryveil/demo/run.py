@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from queryveil.client import Client
+from queryveil.core.progress import log
 from queryveil.demo.corpus import sample_rows
 from queryveil.encoders import DEFAULT_MODEL, Encoder, embed_public
 from queryveil.fitting.build import fit
@@ -14,7 +15,6 @@ from queryveil.fitting.report import FitReport
 from queryveil.guards import AnchorGuard
 from queryveil.indexing import index
 from queryveil.profile import Profile
-from queryveil.progress import log
 from queryveil.stores.snapshot import Snapshot
 
 # About one anchor for each of the corpus's 15 topics, and a fifth of its rows in each reply.

@@ -7,9 +7,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from queryveil.core.terminal import printable
 from queryveil.demo.corpus import LABEL
 from queryveil.demo.run import BITS, Demo, Search
-from queryveil.terminal import printable
 
 
 def searches(demo: Demo, results: Sequence[Search]) -> Group:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from queryveil.cache import cache_folder, digest, replacing
-from queryveil.devices import torch_device
+from queryveil.core.cache import cache_folder, digest, replacing
+from queryveil.core.devices import torch_device
+from queryveil.core.progress import track
 from queryveil.encoders.encoder import Encoder
 from queryveil.encoders.recipe import Recipe, read_recipe
 from queryveil.encoders.source import full_name, model_folder
 from queryveil.errors import require
-from queryveil.progress import track
 from queryveil.types import Embedder, Matrix, Role
 
 _CHARACTERS_PER_CHUNK = 100_000

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from queryveil.cache import digest
+from queryveil.core.cache import digest
+from queryveil.core.parts import Saved
 from queryveil.encoders.recipe import Recipe, read_recipe
 from queryveil.encoders.runtime import Network
 from queryveil.encoders.source import full_name, model_folder, onnx_file
 from queryveil.errors import ProfileError
-from queryveil.parts import Saved
 from queryveil.types import Matrix, Role
 
 _PROBES = ["Does café noir raise blood pressure?", "Section 12(b): US$4,500 — due in May."]

@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any, Literal
 
+from queryveil.core.progress import say
 from queryveil.errors import ModelError, one_line, require
-from queryveil.progress import say
 
 
 def export_onnx(name: str, task: Literal["encoder", "classifier"], target: Path) -> None:

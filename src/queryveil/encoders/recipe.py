@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from safetensors.numpy import load_file
 
+from queryveil.core.similarity import unit
 from queryveil.encoders.source import read_json
 from queryveil.errors import ModelError
-from queryveil.similarity import unit
 from queryveil.types import Matrix, Role, Vector
 
 # In the order in which sentence-transformers joins them when a model names several.

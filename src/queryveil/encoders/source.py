@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from queryveil.cache import cache_folder, digest, replacing
+from queryveil.core.cache import cache_folder, digest, replacing
+from queryveil.core.progress import say
 from queryveil.encoders.export import export_onnx
 from queryveil.errors import ModelError, one_line
-from queryveil.progress import say
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from queryveil.alignment import Aligned
 from queryveil.client import Client
-from queryveil.connection import open_store
+from queryveil.core.limits import check_choice
+from queryveil.core.progress import say
 from queryveil.errors import InputError, require
 from queryveil.evaluation.retrieval import score_run
-from queryveil.fitting.recall import TOP
-from queryveil.fitting.sampling import take_snapshot
 from queryveil.guards import NoGuard
-from queryveil.limits import check_choice
 from queryveil.profile import Profile
-from queryveil.progress import say
 from queryveil.ranking.candidates import RANKS
 from queryveil.readers import read_beir, read_texts
+from queryveil.sampling.recall import TOP
+from queryveil.sampling.snapshots import take_snapshot
+from queryveil.sources.remote import open_store
 from queryveil.stores.base import Backend, Store
 from queryveil.stores.snapshot import Snapshot
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from queryveil.core.progress import track
 from queryveil.errors import StoreError
-from queryveil.fitting.anchors import MOST_ROWS
-from queryveil.fitting.replies import PROBES, WIDE_ROWS, ask, directions
+from queryveil.fitting.guards.anchor import MOST_ROWS
 from queryveil.profile import Profile
-from queryveil.progress import track
+from queryveil.sampling.replies import PROBES, WIDE_ROWS, ask, directions
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Matrix, Rows, Vector

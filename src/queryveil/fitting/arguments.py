@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from queryveil import storage
+from queryveil.core.limits import MAX_BITS, MAX_FETCH, MAX_STEPS, check_choice, check_range
+from queryveil.core.progress import disclose
 from queryveil.errors import InputError, ProfileError, require
 from queryveil.guards import AnchorGuard, GaussianGuard
 from queryveil.guards.entroguard_bound import check_bound
-from queryveil.limits import MAX_BITS, MAX_FETCH, MAX_STEPS, check_choice, check_range
-from queryveil.progress import disclose
+from queryveil.profile import storage
 from queryveil.stores import as_backend, open_backend, without_secrets
 from queryveil.stores.base import Backend, Store, StoreSettings
 from queryveil.stores.filters import check_filter

@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from queryveil.core.limits import check_choice
+from queryveil.core.progress import disclose
 from queryveil.encoders import DEFAULT_MODEL, Encoder
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import KINDS, AlignOptions, Pairs
-from queryveil.fitting.anchors import AnchorFitter
-from queryveil.fitting.anchors.goal import choose_anchors
 from queryveil.fitting.arguments import check_guard, connect, earlier_table
-from queryveil.fitting.pseudo import pseudo_queries
-from queryveil.fitting.replies import record_replies
+from queryveil.fitting.guards.anchor import AnchorFitter
+from queryveil.fitting.guards.anchor.goal import choose_anchors
+from queryveil.fitting.providers import buy_vectors, check_provider, provider_name
 from queryveil.fitting.report import FitReport
 from queryveil.fitting.summary import summarise
 from queryveil.fitting.survey import Survey, survey
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import GaussianGuard, Guard, NoGuard
 from queryveil.guards.gaussian import DEFAULT_EPSILON
-from queryveil.limits import check_choice
 from queryveil.profile import Canaries, Profile
-from queryveil.progress import disclose
-from queryveil.providers import buy_vectors, check_provider, provider_name
 from queryveil.ranking.cross_encoder import CrossEncoder
 from queryveil.readers import read_texts
+from queryveil.sampling.pseudo import pseudo_queries
+from queryveil.sampling.replies import record_replies
 from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT, Backend, Store
 from queryveil.types import Metric
 
@@ -118,7 +118,7 @@ def fit(
         spread = None
         made: Guard = GaussianGuard(epsilon) if guard == "gaussian" else NoGuard()
         if guard == "entroguard":
-            from queryveil.fitting.entroguard import MAX_TEXTS, fit_entroguard
+            from queryveil.fitting.guards.entroguard import MAX_TEXTS, fit_entroguard
 
             lessons = public or pseudo_queries(snapshot.rows, min(MAX_TEXTS, 30 * len(snapshot)), seed)[0]
             made = fit_entroguard(

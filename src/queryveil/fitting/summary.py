@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from queryveil.fitting.anchors import Spread
-from queryveil.fitting.recall import Measured
+from queryveil.core.terminal import printable
+from queryveil.fitting.guards.anchor import Spread
 from queryveil.fitting.report import FitReport
 from queryveil.guards import AnchorGuard
 from queryveil.profile import Profile
-from queryveil.terminal import printable
+from queryveil.sampling.recall import Measured
 
 
 def summarise(

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from queryveil.alignment import Aligned
+from queryveil.core.progress import say
 from queryveil.encoders import Encoder, on_device
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import AlignOptions, FittedAlignment, Pairs, fit_alignment
-from queryveil.fitting.anchors import MOST_ROWS
-from queryveil.fitting.capacity import largest_reply
-from queryveil.fitting.pseudo import pseudo_queries
-from queryveil.fitting.recall import TOP, Measured, RecallTest
-from queryveil.fitting.sampling import take_snapshot
+from queryveil.fitting.guards.anchor import MOST_ROWS
 from queryveil.guards import Guard
-from queryveil.progress import say
+from queryveil.sampling.capacity import largest_reply
+from queryveil.sampling.pseudo import pseudo_queries
+from queryveil.sampling.recall import TOP, Measured, RecallTest
+from queryveil.sampling.snapshots import take_snapshot
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder

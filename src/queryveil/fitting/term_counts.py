@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from queryveil.progress import track
+from queryveil.core.progress import track
+from queryveil.core.words import STOP_WORDS, stems, term_keys, words
 from queryveil.ranking.lexicon import Lexicon, bm25
-from queryveil.words import STOP_WORDS, stems, term_keys, words
 
 
 @dataclass(frozen=True)

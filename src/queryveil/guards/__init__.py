@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from queryveil.core.parts import Saved
 from queryveil.guards.anchor import AnchorGuard
 from queryveil.guards.base import Guard, NoGuard
 from queryveil.guards.entroguard import EntroGuard
 from queryveil.guards.gaussian import GaussianGuard
-from queryveil.parts import Saved
 
 __all__ = ["LOADERS", "AnchorGuard", "EntroGuard", "GaussianGuard", "Guard", "NoGuard"]
 

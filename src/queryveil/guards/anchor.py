@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import numpy as np
 
+from queryveil.core.parts import Saved
 from queryveil.guards.base import Guard
 from queryveil.guards.router import Router
-from queryveil.parts import Saved
 from queryveil.types import Indices, Matrix
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.parts import Saved
+from queryveil.core.parts import Saved
 from queryveil.types import Matrix
 
 

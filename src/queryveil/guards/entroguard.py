@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from queryveil.core.parts import Saved
 from queryveil.errors import InputError, ProfileError
 from queryveil.guards.base import Guard
 from queryveil.guards.entroguard_bound import DEFAULT_RHO, adapt, check_bound, polar
 from queryveil.guards.gaussian import DEFAULT_EPSILON
-from queryveil.parts import Saved
 from queryveil.types import Matrix, Vector
 
 MAX_BYTES = 13_000_000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from queryveil.core.parts import Saved
 from queryveil.errors import InputError
 from queryveil.guards.base import Guard, secret_normal
-from queryveil.parts import Saved
 from queryveil.types import Matrix
 
 DEFAULT_EPSILON = 0.036

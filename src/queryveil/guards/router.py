@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.similarity import standardised, top
+from queryveil.core.similarity import standardised, top
+from queryveil.core.words import term_keys, terms
 from queryveil.types import Indices, Matrix, Vector
-from queryveil.words import term_keys, terms
 
 # Part of the saved format: under other values a repeated query could go to a second anchor.
 _ROWS_PROBED = 900

@@ -11,15 +11,15 @@ from typing import get_args
 
 from numpy.typing import ArrayLike
 
+from queryveil.core.limits import check_choice, check_vectors
 from queryveil.encoders import DEFAULT_MODEL, embed_public, load_embedder
 from queryveil.errors import InputError
 from queryveil.indexing.vectors import read_vectors
-from queryveil.indexing.writer import CollectionWriter, Contents
-from queryveil.limits import check_choice, check_vectors
 from queryveil.readers import read_corpus
 from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT, StoreSettings
 from queryveil.stores.session import check_settings
 from queryveil.stores.urls import parse_url
+from queryveil.stores.writing import CollectionWriter, Contents
 from queryveil.types import Metric, Rows
 
 _WRITE_TIMEOUT = 120.0  # seconds for one batch; building an index is not timed
@@ -69,7 +69,7 @@ def index(
 def _writing(url: str, collection: str, timeout: float) -> Iterator[CollectionWriter]:
     check_settings(StoreSettings(url=url, collection=collection), timeout)
     address = parse_url(url)
-    adapter = import_module(f"queryveil.indexing.{address.kind}")
+    adapter = import_module(f"queryveil.stores.{address.kind}.writer")
     with (
         address.reporting(f"write {collection!r}"),
         closing(adapter.Writer(address, collection, timeout)) as writer,

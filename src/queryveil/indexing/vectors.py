@@ -5,8 +5,8 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
+from queryveil.core.limits import check_vectors
 from queryveil.errors import InputError, one_line
-from queryveil.limits import check_vectors
 from queryveil.types import Matrix
 
 

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from queryveil.cache import digest
 from queryveil.client import Client
+from queryveil.core.cache import digest
 from queryveil.errors import InputError, QueryveilWarning, StoreError, require
 from queryveil.types import Metric, Vector
 

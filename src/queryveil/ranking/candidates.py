@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 
+from queryveil.core.similarity import row_terms, standardised, top
 from queryveil.ranking.cross_encoder import CrossEncoder
 from queryveil.ranking.lexicon import Lexicon
-from queryveil.similarity import row_terms, standardised, top
 from queryveil.stores.base import Filter
 from queryveil.stores.filters import matches
 from queryveil.types import Hit, Matrix, Metric, Rows, Vector

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from queryveil.core.parts import Saved
 from queryveil.encoders.recipe import token_limit
 from queryveil.encoders.runtime import Network
 from queryveil.encoders.source import full_name, model_folder, onnx_file, read_json
 from queryveil.errors import ModelError
-from queryveil.parts import Saved
 from queryveil.types import Vector
 
 DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.parts import Saved
+from queryveil.core.parts import Saved
+from queryveil.core.words import count_terms, term_keys, terms
 from queryveil.types import Vector
-from queryveil.words import count_terms, term_keys, terms
 
 _K1, _B = 1.2, 0.75
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from queryveil.core.progress import say
 from queryveil.errors import InputError
-from queryveil.progress import say
 from queryveil.readers.lines import read_lines
 from queryveil.readers.passages import split_markdown, split_text
 from queryveil.readers.records import ID_FIELDS, RECORD_SUFFIXES, Record, read_records

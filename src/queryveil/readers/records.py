@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from queryveil.core.progress import say
 from queryveil.errors import InputError
-from queryveil.progress import say
 from queryveil.readers.lines import Lines, read_lines
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")

@@ -6,8 +6,8 @@ import secrets
 import socket
 from dataclasses import dataclass, field
 
+from queryveil.core.limits import check_range
 from queryveil.errors import InputError
-from queryveil.limits import check_range
 
 TOKEN_VARIABLE = "QUERYVEIL_TOKEN"
 MIN_TOKEN_CHARACTERS = 16

@@ -12,10 +12,10 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from queryveil.client import Client
+from queryveil.core.limits import MAX_QUERY_CHARACTERS
+from queryveil.core.progress import log
+from queryveil.core.results import results_json
 from queryveil.errors import InputError, QueryveilError, StoreError
-from queryveil.limits import MAX_QUERY_CHARACTERS
-from queryveil.progress import log
-from queryveil.results import results_json
 from queryveil.server.access import Access
 from queryveil.server.gate import BODY_SECONDS, MAX_BODY_BYTES, Gate
 from queryveil.server.page import docs_page

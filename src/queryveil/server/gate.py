@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from queryveil.progress import log
+from queryveil.core.progress import log
 from queryveil.server.access import Access
 
 MAX_BODY_BYTES = 256 * 1024  # the longest query allowed, even with every character escaped

@@ -18,5 +18,5 @@ def open_backend(settings: StoreSettings, timeout: float = DEFAULT_TIMEOUT) -> B
     """
     check_settings(settings, timeout)
     address = parse_url(settings.url)
-    adapter = import_module(f"queryveil.stores.{address.kind}")
+    adapter = import_module(f"queryveil.stores.{address.kind}.reader")
     return Reconnecting(partial(adapter.Reader, address, settings, timeout), address, settings.collection)

@@ -7,11 +7,11 @@ from typing import Any, get_args
 
 import numpy as np
 
+from queryveil.core.limits import check_choice, check_range
+from queryveil.core.terminal import printable
 from queryveil.errors import InputError, QueryveilError, StoreError, one_line
-from queryveil.limits import check_choice, check_range
 from queryveil.stores.base import Backend, Store, StoreInfo
 from queryveil.stores.session import check_fit, check_request
-from queryveil.terminal import printable
 from queryveil.types import Metric, Rows, Vector
 
 _SCAN_BATCH = 1000

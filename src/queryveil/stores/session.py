@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from queryveil.core.limits import check_vectors
 from queryveil.errors import InputError, StoreError
-from queryveil.limits import check_vectors
 from queryveil.stores.base import Backend, StoreInfo, StoreSettings
 from queryveil.stores.filters import check_filter
 from queryveil.stores.urls import Address

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from queryveil.core.similarity import nearest, row_terms, top
 from queryveil.errors import StoreError
-from queryveil.similarity import nearest, row_terms, top
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.types import Indices, Matrix, Metric, Rows, Vector
 

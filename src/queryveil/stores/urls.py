@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from queryveil.core.terminal import printable
 from queryveil.errors import InputError, QueryveilError, StoreError, one_line
-from queryveil.terminal import printable
 
-# Each kind is a module with a `Reader` in this package, and one with a `Writer` in `queryveil.indexing`.
+# Each kind is a folder in this package, with a `reader.Reader` and a `writer.Writer`.
 _KINDS = {
     r"postgres(ql)?(\+\w+)?": "pgvector",  # SQLAlchemy's driver suffix is ignored
     r"chroma\+https?": "chroma",

@@ -1,6 +1,7 @@
 """Fitting the map from the local encoder's space to the store's."""
 
 from queryveil.alignment import Alignment, NoAlignment
+from queryveil.core.limits import check_choice
 from queryveil.encoders import Encoder, on_device
 from queryveil.errors import InputError, require
 from queryveil.fitting.alignment import identity
@@ -9,7 +10,6 @@ from queryveil.fitting.alignment.evidence import Evidence
 from queryveil.fitting.alignment.examples import Examples
 from queryveil.fitting.alignment.maps import CLOSED_FORM, fit_map
 from queryveil.fitting.alignment.options import HIDDEN_LAYERS, KINDS, AlignOptions, FittedAlignment, Pairs
-from queryveil.limits import check_choice
 from queryveil.stores.snapshot import Snapshot
 
 __all__ = ["KINDS", "AlignOptions", "FittedAlignment", "Pairs", "fit_alignment"]

@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from queryveil.core.similarity import unit
+from queryveil.core.words import STOP_WORDS, stems, terms, words
 from queryveil.encoders import embed_public
 from queryveil.errors import InputError
 from queryveil.fitting.alignment.examples import Examples, embed_pairs, usable
 from queryveil.fitting.alignment.held_out import MAX_INDEX, QUERIES, HeldOut, hold_out_pairs
 from queryveil.fitting.alignment.options import AlignOptions, Pairs
-from queryveil.fitting.pseudo import pseudo_queries
-from queryveil.similarity import unit
+from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder, Indices, Matrix, Metric
-from queryveil.words import STOP_WORDS, stems, terms, words
 
 DEFAULT_PAIRS = 100_000
 DEFAULT_EMBEDDED = 2_000  # of the pairs; a laptop embeds some 20 passages a second

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from queryveil.alignment import Alignment
+from queryveil.core.similarity import nearest
 from queryveil.fitting.alignment.examples import Examples
-from queryveil.similarity import nearest
 from queryveil.types import Indices, Matrix, Metric
 
 QUERIES = 500

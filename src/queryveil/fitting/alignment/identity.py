@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from queryveil.core.similarity import unit
 from queryveil.encoders import Encoder
 from queryveil.errors import InputError
 from queryveil.fitting.alignment.examples import Examples
-from queryveil.similarity import unit
 
 PROBES = 24
 SAME = 0.98

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from queryveil.alignment.lexical import LexicalAlignment, TermTable
 from queryveil.alignment.linear import LinearAlignment
+from queryveil.core.progress import track
 from queryveil.fitting.term_counts import TermCounts
-from queryveil.progress import track
 from queryveil.ranking.lexicon import bm25
 from queryveil.types import Matrix
 

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from queryveil.alignment.mlp import MlpAlignment
-from queryveil.cache import digest
-from queryveil.devices import torch_device
+from queryveil.core.cache import digest
+from queryveil.core.devices import torch_device
+from queryveil.core.progress import say
 from queryveil.fitting.alignment.closed_form import fit_procrustes
 from queryveil.fitting.alignment.examples import Examples, common_length
 from queryveil.fitting.alignment.held_out import HeldOut
 from queryveil.fitting.alignment.options import HIDDEN_LAYERS, AlignOptions
-from queryveil.progress import say
-from queryveil.training import batch_rows, seeded, train
+from queryveil.training.loop import batch_rows, seeded, train
 from queryveil.types import Matrix
 
 PATIENCE = 4  # epochs without a better held-out score

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from queryveil.alignment import Alignment
+from queryveil.core.limits import check_range
 from queryveil.errors import InputError
-from queryveil.limits import check_range
 from queryveil.types import Matrix, Role
 
 # The paper gives only file sizes. These widths match them, in float32, from 384 to 768 dimensions.

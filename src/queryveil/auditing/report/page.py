@@ -1,0 +1,83 @@
+"""Writing report.html and report.json, which hold the queries, for their owner's eyes only."""
+
+import os
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from queryveil.auditing.attacks.tools.reader import content_words
+from queryveil.auditing.findings import FEWEST_TRIALS, LEAST_GAP
+from queryveil.auditing.report import verdict
+from queryveil.auditing.report.contents import Report
+from queryveil.auditing.report.tradeoff import Point
+from queryveil.core.terminal import printable
+
+FILES = ("report.html", "report.json")
+
+_METRIC_NAMES = {
+    "correct": "right",
+    "f1": "F1",
+    "rougeL": "ROUGE-L",
+    "rouge2": "ROUGE-2",
+    "bleu": "BLEU",
+    "bleu1": "BLEU-1",
+    "bleu2": "BLEU-2",
+    "exact": "exact match",
+    "binli": "BiNLI",
+}
+
+
+def write_report(report: Report, folder: Path) -> None:
+    for name, text in zip(FILES, (render(report), report.model_dump_json(indent=1) + "\n"), strict=True):
+        # Made anew and in place: an old file may be readable by others, and a scratch file outlives a crash.
+        (folder / name).unlink(missing_ok=True)
+        with open(folder / name, "x", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+            file.write(text)
+
+
+def render(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "plain": printable,
+        "percent": _percent,
+        "two": "{:.2f}".format,
+        "thousands": "{:,}".format,
+        "metric": lambda name: _METRIC_NAMES.get(name, name),
+        "marked": _marked,
+    }
+    environment.tests["near"] = _near
+    return environment.get_template("report.html").render(
+        report=report,
+        exposures=verdict.exposures(report.findings),
+        limits={
+            "exposed": verdict.EXPOSED,
+            "partly": verdict.PARTLY_EXPOSED,
+            "gap": LEAST_GAP,
+            "trials": FEWEST_TRIALS,
+        },
+    )
+
+
+def _percent(share: float) -> str:
+    """Never rounded to none or all."""
+    if 0 < share < 0.005:
+        return "under 1%"
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def _near(one: Point, other: Point, secret: str) -> bool:
+    return (
+        abs(one.recovered[secret] - other.recovered[secret]) < 0.12 and abs(one.recall - other.recall) < 0.07
+    )
+
+
+def _marked(guess: str, query: str) -> list[tuple[str, bool]]:
+    """Each word of a guess, and whether it is one of the query's content words."""
+    wanted = content_words(query).keys()
+    return [(word, bool(wanted & content_words(word).keys())) for word in printable(guess).split()]

@@ -1,0 +1,79 @@
+"""Choosing the number of bits: the user's, or the fewest that reach a recall."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from queryveil.core.limits import MAX_BITS
+from queryveil.core.progress import say
+from queryveil.errors import InputError
+from queryveil.fitting.guards.anchor import AnchorFitter
+from queryveil.fitting.survey import Survey
+from queryveil.guards import AnchorGuard
+from queryveil.types import Matrix
+
+DEFAULT_RECALL = 0.9
+DEFAULT_MOST_BITS = 10
+_MOST_BITS_SEARCHED = 14
+
+
+@dataclass(frozen=True)
+class Choice:
+    guard: AnchorGuard
+    note: str
+
+
+def choose_anchors(
+    fitter: AnchorFitter, found: Survey, bits: int | None, recall: float | None, kept: Matrix | None
+) -> Choice:
+    """`kept` is an earlier profile's table, if it is to stay. With `recall`, `bits` is a ceiling."""
+    rows, fetch = len(found.snapshot), found.fetch_in_snapshot
+    if kept is not None:
+        return _keep(fitter, found, kept, recall)
+    possible = min(MAX_BITS, rows.bit_length() - 1)  # no more anchors than rows
+    if bits is not None and recall is None:
+        note = f"The store has too few rows for {bits} bits, so {possible} are used."
+        return Choice(fitter.train(min(bits, possible), fetch), note if bits > possible else "")
+
+    goal = DEFAULT_RECALL if recall is None else recall
+    if bits is None:
+        bits = DEFAULT_MOST_BITS if recall is None else _MOST_BITS_SEARCHED
+    most = min(possible, bits)
+    train = cache(lambda bits: fitter.train(bits, fetch))
+    to_reach_every_row = (-(-rows // fetch) - 1).bit_length()
+    bits, least = min(most, to_reach_every_row + 3 if to_reach_every_row else 0), 0
+    if found.snapshot.complete:  # the snapshot is quicker to ask, and an index can only do worse than it
+        bits = least = _fewest_bits(
+            lambda n: found.measure(train(n), locally=True).recall, goal, bits, 0, most
+        )
+    bits = _fewest_bits(lambda n: found.measure(train(n)).recall, goal, bits, least, most)
+    reached = found.measure(train(bits)).recall
+    if reached >= goal:
+        return Choice(train(bits), f"{bits} bits are the fewest found to reach recall {goal}.")
+    shortfall = f"no table of up to {most} bits reaches recall {goal} ({bits} bits reach {reached:.3f})"
+    if recall is not None:
+        raise InputError(f"{shortfall}: raise --fetch or lower --recall; nothing was written")
+    return Choice(
+        train(bits), f"Note: {shortfall}. Raise --fetch, or allow more bits with --bits or --recall."
+    )
+
+
+def _keep(fitter: AnchorFitter, found: Survey, table: Matrix, recall: float | None) -> Choice:
+    way_out = "pass --new-anchors (a new table reveals new bits)"
+    if table.shape[1] != found.info.dimension:
+        sizes = f"{table.shape[1]} dimensions and the store has {found.info.dimension}"
+        raise InputError(f"the profile's anchors have {sizes}: {way_out}")
+    guard = fitter.adopt(table, found.fetch_in_snapshot)
+    if recall is not None and (reached := found.measure(guard).recall) < recall:
+        raise InputError(f"the profile's anchors reach recall {reached:.3f}: raise --fetch, or {way_out}")
+    return Choice(guard, "The earlier profile's anchor table was kept; --new-anchors trains another.")
+
+
+def _fewest_bits(recall_at: Callable[[int], float], goal: float, bits: int, least: int, most: int) -> int:
+    """Step from a first guess, a bit at a time, since large tables are slow to train. Failing that, the best."""
+    tried: dict[int, float] = {}
+    while least <= bits <= most and bits not in tried:
+        tried[bits] = recall_at(bits)
+        say(f"{bits} bits reach recall {tried[bits]:.3f}")
+        bits += -1 if tried[bits] >= goal else 1
+    return min((n for n in tried if tried[n] >= goal), default=max(tried, key=tried.__getitem__))

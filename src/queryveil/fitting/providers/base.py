@@ -1,0 +1,103 @@
+"""What buying vectors needs from a provider, and the ways in which a request can fail."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urlsplit
+
+from queryveil.core.terminal import printable
+from queryveil.errors import InputError, ProviderError, one_line
+from queryveil.types import Role
+
+TIMEOUT_SECONDS = 120.0
+
+_ABOUT_SIZE = re.compile(r"tokens|too (long|large|many)|length|batch size", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Tokens are counted as UTF-8 bytes, which needs no tokenizer and never undercounts."""
+
+    texts: int
+    text_tokens: int | None = None
+    request_tokens: int | None = None
+    texts_a_minute: int | None = None
+
+
+class Provider(ABC):
+    """Someone else's embedding model. Building one sends it nothing."""
+
+    name: str  # safe to print
+    space: tuple[object, ...]  # all that decides a text's vector, for the cache; never a credential
+    limits: Limits
+    tells_roles_apart = False
+
+    def prefix(self, role: Role) -> str:
+        return ""
+
+    @abstractmethod
+    def embed(self, texts: list[str], role: Role) -> object:
+        """Make one request, with no retry, and return a row of numbers per text. Raises `ProviderError`."""
+
+
+class TransientError(ProviderError):
+    """The same request may work later: after `retry_after` seconds, if the provider says."""
+
+    def __init__(self, message: str, *, throttled: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.throttled, self.retry_after = throttled, retry_after
+
+
+class TooLargeError(ProviderError):
+    """The request had too many texts, or too long a one."""
+
+
+class BadReplyError(ProviderError):
+    """The reply was not one usable vector per text, so none of it can be paired with a text."""
+
+
+def refusal(name: str, status: int, headers: Mapping[str, str], body: object, key: str = "") -> ProviderError:
+    """The error for an HTTP `status`. Some servers echo the API `key`, so it is struck from the message."""
+    detail = str(body.get("message", body) if isinstance(body, dict) else body)
+    detail = printable(detail.replace(key, "[key]") if key else detail)[:200]
+    message = f"{name} answered {status}: {detail}"
+    if status == 200:  # Cohere's client raises this for a body that is not JSON
+        return BadReplyError(message)
+    if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(detail)):
+        return TooLargeError(message)
+    if status in (408, 429) or status >= 500:
+        return TransientError(message, throttled=status == 429, retry_after=_retry_after(headers))
+    return ProviderError(message)
+
+
+def unreachable(name: str, error: BaseException) -> TransientError:
+    return TransientError(f"{name} cannot be reached ({type(error).__name__})")
+
+
+def unreadable(name: str, error: BaseException) -> BadReplyError:
+    return BadReplyError(f"{name} sent a reply that is not a list of vectors ({printable(one_line(error))})")
+
+
+def public_address(url: str, variable: str) -> str:
+    """`url` without the parts that can hold a credential. `variable` is the setting that it came from."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    except ValueError:
+        pass
+    raise InputError(f"{variable} must be an http:// or https:// address")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait. The standard header holds seconds or a date; OpenAI and Azure add one in ms."""
+    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(header, "").strip()
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+            return float(value) * unit
+        if date := parsedate_tz(value):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None

@@ -1,0 +1,151 @@
+"""All that `fit` learned, and the part of a query's path that comes before the guard."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from queryveil import alignment, guards
+from queryveil.alignment import Alignment
+from queryveil.core.limits import check_query, check_vectors
+from queryveil.core.parts import Saved, restore
+from queryveil.encoders import Encoder
+from queryveil.errors import InputError, ProfileError, QueryveilWarning
+from queryveil.guards import Guard
+from queryveil.profile import storage
+from queryveil.ranking.cross_encoder import CrossEncoder
+from queryveil.ranking.lexicon import Lexicon
+from queryveil.stores.base import StoreInfo, StoreSettings
+from queryveil.types import Matrix, Vector
+
+Query: TypeAlias = str | NDArray[Any] | Sequence[float]
+
+
+@dataclass(frozen=True, repr=False)  # no repr: a traceback that shows locals must not show these
+class Queries:
+    """Private queries: texts ("" for one given as a vector), and vectors in the local and store's spaces."""
+
+    texts: list[str]
+    local: Matrix
+    exact: Matrix
+
+
+@dataclass(frozen=True)
+class Canaries:
+    """Public queries on which `fit` measured recall, and a few stored rows, for `check` to compare."""
+
+    queries: list[str]
+    ids: list[str]
+    vectors: Matrix
+    replies: dict[str, list[list[str]]] = field(default_factory=dict)  # where no full scan is to be had
+
+    def save(self) -> Saved:
+        settings = {"queries": self.queries, "ids": self.ids, "replies": self.replies}
+        return Saved("rows", settings=settings, arrays={"vectors": self.vectors})
+
+    @classmethod
+    def load(cls, saved: Saved) -> "Canaries":
+        return cls(vectors=saved.arrays["vectors"], **saved.settings)
+
+
+@dataclass(frozen=True)
+class Profile:
+    encoder: Encoder
+    alignment: Alignment
+    guard: Guard
+    lexicon: Lexicon
+    store: StoreSettings  # the url is "" for a store that was passed as an object
+    info: StoreInfo
+    fetch: int
+    recall: float
+    canaries: Canaries
+    cross_encoder: CrossEncoder | None = None
+    provider: str | None = None  # the SPEC that `fit` bought pairs from
+    checksum: str = ""
+
+    def embed(self, queries: Iterable[Query]) -> Queries:
+        """Check, encode and align texts, or align vectors that are already in the local encoder's space."""
+        if isinstance(queries, str | bytes) or not isinstance(queries, Iterable):
+            raise InputError("pass a list of queries, not a single one")
+        given = list(queries)
+        texts = [query if isinstance(query, str) else "" for query in given]
+        local = np.empty((len(given), self.encoder.dimension), dtype=np.float32)
+        for number, query in enumerate(given):
+            name = f"query {number + 1}" if len(given) > 1 else "the query"
+            if isinstance(query, str):
+                check_query(query, name)
+            else:
+                local[number] = self._as_vector(query, name)
+        written = [number for number, text in enumerate(texts) if text]
+        local[written], cut = self.encoder.encode_counting_cuts([texts[number] for number in written])
+        if cut:
+            limit = self.encoder.recipe.max_tokens
+            message = f"{cut} of {len(given)} queries were truncated to the encoder's {limit} tokens"
+            warnings.warn(message, QueryveilWarning, stacklevel=3)
+        check_vectors(local, "the query's vector")
+        # One at a time, because matrix products round differently at different sizes.
+        exact = np.empty((len(given), self.info.dimension or local.shape[1]), dtype=np.float32)
+        for number, text in enumerate(texts):
+            exact[number] = self.alignment.apply([text], local[number : number + 1])[0]
+        check_vectors(exact, "the query's aligned vector")
+        return Queries(texts, local, exact)
+
+    def _as_vector(self, query: object, name: str) -> Vector:
+        try:
+            vector = np.asarray(query, dtype=np.float32)
+        except (TypeError, ValueError):
+            vector = np.empty((), dtype=np.float32)
+        if vector.ndim != 1:
+            raise InputError(f"{name} must be a text or a flat vector of numbers")
+        if len(vector) != self.encoder.dimension:
+            raise InputError(
+                f"{name} has {len(vector)} dimensions, but the profile's encoder ({self.encoder.name}) has "
+                f"{self.encoder.dimension}: embed it with that model, or pass its text"
+            )
+        return vector
+
+    def save(self, folder: str | Path) -> "Profile":
+        """Write or atomically replace the profile in `folder`; return it with its checksum."""
+        settings = {
+            "store": self.store.model_dump(),
+            "info": self.info.model_dump(),
+            "fetch": self.fetch,
+            "recall": self.recall,
+            "provider": self.provider,
+        }
+        parts = {name: part.save() for name in _LOADERS if (part := getattr(self, name)) is not None}
+        return replace(self, checksum=storage.write(Path(folder), settings, parts))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Profile":
+        settings, parts = storage.read(Path(folder))
+        if unknown := sorted(set(parts) - set(_LOADERS)):
+            raise ProfileError(
+                f"the profile has a part ({unknown[0]}) from a newer release: upgrade queryveil"
+            )
+        try:
+            return cls(
+                **{name: restore(name, saved, _LOADERS[name]) for name, saved in parts.items()},
+                store=StoreSettings.model_validate(settings["store"]),
+                info=StoreInfo.model_validate(settings["info"]),
+                fetch=settings["fetch"],
+                recall=settings["recall"],
+                provider=settings["provider"],
+                checksum=settings["checksum"],
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise storage.damaged(Path(folder), f"its parts do not fit: {type(error).__name__}") from None
+
+
+_LOADERS: dict[str, dict[tuple[str, int], Any]] = {
+    "encoder": {("onnx", 1): Encoder.restore},
+    "alignment": alignment.LOADERS,
+    "guard": guards.LOADERS,
+    "lexicon": {("bm25", 1): Lexicon.load},
+    "canaries": {("rows", 1): Canaries.load},
+    "cross_encoder": {("onnx", 1): CrossEncoder.restore},
+}

@@ -1,0 +1,1 @@
+"""Where a search's rows come from. Nothing here ever sees a query."""

@@ -1,0 +1,59 @@
+"""Writing to Milvus."""
+
+from queryveil.core.progress import say
+from queryveil.errors import StoreError
+from queryveil.stores.layouts import ID_FIELD
+from queryveil.stores.milvus.reader import METRICS, connect, pymilvus
+from queryveil.stores.urls import Address
+from queryveil.stores.writing import Contents, SwappingWriter
+
+_FIELDS = (ID_FIELD, "text", "metadata", "vector")  # also the mark: Milvus Lite keeps no description
+_MAX_TEXT_BYTES = 65_535
+
+
+class Writer(SwappingWriter):
+    def __init__(self, address: Address, collection: str, timeout: float) -> None:
+        self.name = collection
+        self._client = connect(address, timeout)
+        self._timeout = timeout
+
+    def is_foreign(self) -> bool:
+        if not self.exists(self.name):
+            return False
+        fields = self._client.describe_collection(self.name, timeout=self._timeout)["fields"]
+        return tuple(field["name"] for field in fields) != _FIELDS
+
+    def exists(self, name: str) -> bool:
+        return bool(self._client.has_collection(name, timeout=self._timeout))
+
+    def create(self, name: str, contents: Contents) -> None:
+        for id_, text in zip(contents.rows.ids, contents.rows.texts, strict=True):
+            if len(text.encode()) > _MAX_TEXT_BYTES:
+                raise StoreError(f"document {id_!r} is longer than Milvus's {_MAX_TEXT_BYTES:,} bytes")
+        client, types = self._client, pymilvus.DataType
+        schema = client.create_schema()
+        schema.add_field(ID_FIELD, types.VARCHAR, max_length=_MAX_TEXT_BYTES, is_primary=True)
+        schema.add_field("text", types.VARCHAR, max_length=_MAX_TEXT_BYTES)
+        schema.add_field("metadata", types.JSON)
+        schema.add_field("vector", types.FLOAT_VECTOR, dim=contents.dimension)
+        client.create_collection(name, schema=schema, timeout=self._timeout)
+        for batch in contents.batches():
+            entities = [dict(zip(_FIELDS, row, strict=True)) for row in batch]
+            client.insert(name, entities, timeout=self._timeout)
+
+        say("Building the HNSW index")
+        index = client.prepare_index_params()
+        graph = {"M": 16, "efConstruction": 128}
+        index.add_index("vector", "HNSW", metric_type=METRICS[contents.metric], params=graph)
+        client.flush(name)
+        client.create_index(name, index)
+        client.load_collection(name)
+
+    def rename(self, name: str, new_name: str) -> None:
+        self._client.rename_collection(name, new_name, timeout=self._timeout)
+
+    def drop(self, name: str) -> None:
+        self._client.drop_collection(name, timeout=self._timeout)
+
+    def close(self) -> None:
+        self._client.close()

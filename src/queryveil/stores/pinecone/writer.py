@@ -1,0 +1,64 @@
+"""Writing to a Pinecone namespace.
+
+Pinecone can neither rename nor write in a transaction. Rows are overwritten in place, and those no longer
+in the corpus are deleted last: a killed run loses no row, but leaves old and new ones side by side.
+"""
+
+import json
+
+from queryveil.errors import StoreError
+from queryveil.stores.layouts import PACKED
+from queryveil.stores.pinecone.reader import Connection
+from queryveil.stores.urls import Address
+from queryveil.stores.writing import CollectionWriter, Contents, flatten
+
+_MAX_METADATA_BYTES = 40_000
+_MAX_ID_CHARACTERS = 512
+_DELETE_BATCH = 1000
+
+
+class Writer(CollectionWriter):
+    def __init__(self, address: Address, collection: str, timeout: float) -> None:
+        self._connection = Connection(address, timeout)
+        found = self._connection.resolve(collection)
+        self._namespace = collection if found is None else found
+
+    def is_foreign(self) -> bool:
+        return any(PACKED not in each for each in self._connection.sample(self._namespace, 4, 25))
+
+    def replace(self, contents: Contents) -> None:
+        self._check(contents)
+        index, keep = self._connection.index, set(contents.rows.ids)
+        gone = [id_ for ids in self._connection.ids(self._namespace) for id_ in ids if id_ not in keep]
+        # A sample can miss rows that another tool added, so look at each one that is to be deleted.
+        for start in range(0, len(gone), 20):
+            found = index.fetch(ids=gone[start : start + 20], namespace=self._namespace).vectors.values()
+            if any(PACKED not in (each.metadata or {}) for each in found):
+                raise StoreError("the namespace also holds rows that queryveil index did not write")
+        for batch in contents.batches():
+            records = [
+                {"id": id_, "values": vector.tolist(), "metadata": flatten(metadata) | {"text": text}}
+                for id_, text, metadata, vector in batch
+            ]
+            index.upsert(vectors=records, namespace=self._namespace)
+        for start in range(0, len(gone), _DELETE_BATCH):
+            index.delete(ids=gone[start : start + _DELETE_BATCH], namespace=self._namespace)
+
+    def close(self) -> None:
+        self._connection.index.close()
+
+    def _check(self, contents: Contents) -> None:
+        """Refuse now what Pinecone would refuse half-way through."""
+        connection, rows = self._connection, contents.rows
+        if (connection.dimension, connection.metric) != (contents.dimension, contents.metric):
+            raise StoreError(
+                f"the index is for {connection.dimension} dimensions and {connection.metric}, "
+                f"not {contents.dimension} and {contents.metric}"
+            )
+        for id_, text, metadata in zip(rows.ids, rows.texts, rows.metadata, strict=True):
+            if not id_.isascii() or len(id_) > _MAX_ID_CHARACTERS:
+                raise StoreError(
+                    f"Pinecone's ids are at most {_MAX_ID_CHARACTERS} ASCII characters, unlike {id_!r}"
+                )
+            if len(json.dumps([flatten(metadata), text], ensure_ascii=False).encode()) > _MAX_METADATA_BYTES:
+                raise StoreError(f"document {id_!r} is longer than Pinecone's {_MAX_METADATA_BYTES:,} bytes")

@@ -1,0 +1,1 @@
+"""The training of networks, and the scoring of what they write. No search imports this."""
