@@ -24,6 +24,11 @@ class Proxy:
             _hang_up(each)
             each.close()
 
+    def hang_up(self):
+        """Drop every open connection, as a restarting server or a load balancer does."""
+        for each in self._sockets:
+            _hang_up(each)
+
     def take(self):
         """The bytes that clients have sent since the last call."""
         sent, self._sent = bytes(self._sent), bytearray()

@@ -3,10 +3,14 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
-from queryveil import StoreError, index
+from queryveil import QueryveilError, StoreError, index
+from queryveil.stores import open_backend
+from queryveil.stores.base import StoreSettings
 from tests.servers import free_port
 from tests.stores.data import SERVED, contents, make_rows, reading
 from tests.stores.proxy import Proxy
@@ -99,3 +103,21 @@ def test_reading_a_missing_folder_does_not_create_it(tmp_path):
     with reading(str(tmp_path / "typo")) as backend, pytest.raises(StoreError, match="no such folder"):
         backend.describe()
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_resend_is_announced_too_and_a_refusal_sends_nothing(stores, name):
+    index(ROWS, stores.url("pgvector"), collection=name)
+    announce = Mock()
+    with (
+        stores.behind_proxy("pgvector") as (proxy, url),
+        closing(open_backend(StoreSettings(url=url, collection=name), before_send=announce)) as backend,
+    ):
+        backend.search(QUERY, 5)
+        proxy.hang_up()
+        backend.search(QUERY, 5)
+        assert announce.call_count == 3
+        proxy.take()
+        announce.side_effect = QueryveilError("the log is full")
+        with pytest.raises(QueryveilError, match=r"^the log is full$"):
+            backend.search(QUERY, 5)
+        assert proxy.take() == b""

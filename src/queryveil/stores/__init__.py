@@ -1,5 +1,6 @@
 """Read-only access to vector stores."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
@@ -7,16 +8,26 @@ from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, StoreSettings
 from queryveil.stores.custom import as_backend
 from queryveil.stores.session import Reconnecting, check_settings
 from queryveil.stores.urls import parse_url, without_secrets
+from queryveil.types import Metric
 
 __all__ = ["as_backend", "open_backend", "without_secrets"]
 
 
-def open_backend(settings: StoreSettings, timeout: float = DEFAULT_TIMEOUT) -> Backend:
+def open_backend(
+    settings: StoreSettings,
+    timeout: float = DEFAULT_TIMEOUT,
+    *,
+    before_send: Callable[[], None] | None = None,
+    metric: Metric | None = None,
+) -> Backend:
     """The collection that `settings` names. Nothing connects until the first request.
 
-    `timeout` is the seconds to wait for a connection, and for each reply.
+    `timeout` is the seconds to wait for a connection, and for each reply. `before_send` is called in the
+    caller's thread just before each attempt at a search; if it raises, nothing is sent. `metric` is the
+    profile's: a search raises `StoreError` if the store says that the collection now has another.
     """
     check_settings(settings, timeout)
     address = parse_url(settings.url)
     adapter = import_module(f"queryveil.stores.{address.kind}.reader")
-    return Reconnecting(partial(adapter.Reader, address, settings, timeout), address, settings.collection)
+    connect = partial(adapter.Reader, address, settings, timeout)
+    return Reconnecting(connect, address, settings.collection, before_send, metric)

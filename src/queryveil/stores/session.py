@@ -50,7 +50,16 @@ class Session(ABC):
 class Reconnecting(Backend):
     """Opens a session on first use, and a new one when that has gone stale."""
 
-    def __init__(self, connect: Callable[[], Session], address: Address, collection: str) -> None:
+    def __init__(
+        self,
+        connect: Callable[[], Session],
+        address: Address,
+        collection: str,
+        before_send: Callable[[], None] | None,
+        metric: Metric | None,
+    ) -> None:
+        self._before_send = before_send
+        self._metric = metric
         self._connect = connect
         self._address = address
         self._action = f"read {collection!r}"
@@ -69,6 +78,13 @@ class Reconnecting(Backend):
 
         def search(session: Session) -> Rows:
             check_fit(len(vector), limit, session.dimension, session.max_rows)
+            if self._metric not in (None, session.metric):
+                raise StoreError(
+                    f"the collection's metric is now {session.metric}, and the profile was fitted for "
+                    f"{self._metric}: run fit again"
+                )
+            if self._before_send:
+                self._before_send()
             rows = session.search(vector, limit)
             if rows.vectors is not None and not np.isfinite(rows.vectors).all():
                 rows = rows.take(np.flatnonzero(np.isfinite(rows.vectors).all(axis=1)).tolist())
