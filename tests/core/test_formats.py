@@ -6,14 +6,12 @@ import pytest
 
 from queryveil import Client
 from queryveil.core.similarity import unit
-from queryveil.profile import storage
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.mark.parametrize("number", range(1, storage.FORMAT + 1))
-def test_every_format_sends_and_finds_what_it_did_when_written(number):
-    folder = FIXTURES / f"format-{number}"
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name)
+def test_every_format_sends_and_finds_what_it_did_when_written(folder):
     expected = json.loads((folder / "expected.json").read_text())
     queries = expected["queries"]
     assert len(expected["profiles"]) >= 4

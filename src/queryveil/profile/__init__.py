@@ -65,6 +65,8 @@ class Profile:
     canaries: Canaries
     cross_encoder: CrossEncoder | None = None
     provider: str | None = None  # the SPEC that `fit` bought pairs from
+    fit_settings: dict[str, Any] | None = None  # what `fit` was asked for, for a refit; None in format 1
+    recall_goal: float | None = None  # what the guard is held to, by a refit that keeps it and by `check`
     checksum: str = ""
 
     def embed(self, queries: Iterable[Query]) -> Queries:
@@ -116,6 +118,8 @@ class Profile:
             "fetch": self.fetch,
             "recall": self.recall,
             "provider": self.provider,
+            "fit_settings": self.fit_settings,
+            "recall_goal": self.recall_goal,
         }
         parts = {name: part.save() for name in _LOADERS if (part := getattr(self, name)) is not None}
         return replace(self, checksum=storage.write(Path(folder), settings, parts))
@@ -135,6 +139,8 @@ class Profile:
                 fetch=settings["fetch"],
                 recall=settings["recall"],
                 provider=settings["provider"],
+                fit_settings=settings.get("fit_settings"),
+                recall_goal=settings.get("recall_goal"),
                 checksum=settings["checksum"],
             )
         except (KeyError, TypeError, ValueError) as error:

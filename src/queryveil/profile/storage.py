@@ -1,12 +1,16 @@
 """A profile on disk: `profile.json`, and the files it names by their SHA-256.
 
 Files are written first, under names that hold their checksum, and `profile.json` is replaced last. So the
-folder always holds one whole profile, the old or the new.
+folder always holds one whole profile, the old or the new. Writers take turns by a lock. Readers take none, so
+that a read-only folder opens; one that a writer overtakes starts again.
 """
 
 import hashlib
 import json
 import re
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +18,55 @@ from safetensors import numpy as safetensors
 
 from queryveil.core.cache import replacing
 from queryveil.core.parts import Saved
-from queryveil.errors import ProfileError
+from queryveil.core.progress import say
+from queryveil.errors import InputError, ProfileError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "profile.json"
+_LOCK = ".lock"
 _ARRAYS = "arrays.safetensors"
 _OUR_FILE = re.compile(r"[a-z_]+-[0-9a-f]{16}-[\w.-]+")
 
 
+@contextmanager
+def locked(folder: str | Path) -> Iterator[None]:
+    """Be the only writer of `folder`, waiting for any other. A thread may enter again while it holds this.
+
+    The folder is made if need be, and removed again if nothing was put in it. Raises `InputError` if a file
+    is in its way, or `ProfileError` if it cannot be written.
+    """
+    from filelock import FileLock  # here, so that a search does not wait for it
+
+    folder = Path(folder)
+    lock = FileLock(folder.resolve() / _LOCK, is_singleton=True)
+    if lock.is_locked:
+        yield
+        return
+    with ExitStack() as held:
+        try:
+            if not folder.is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
+                held.callback(_remove_if_empty, folder)
+            tempfile.TemporaryFile(dir=folder).close()
+            try:
+                lock.acquire(timeout=0)
+            except TimeoutError:
+                say(f"Waiting for another writer of {folder} to finish.")
+                lock.acquire()
+        except (FileExistsError, NotADirectoryError):
+            raise InputError(f"the profile must be a folder, but a file is in the way of {folder}") from None
+        except OSError as error:
+            raise ProfileError(f"cannot write to {folder}: {error.strerror}") from None
+        held.callback(lock.release)
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # while it is held: filelock then sends a waiter to a new file
+                (folder / _LOCK).unlink()
+
+
 def write(folder: Path, settings: dict[str, Any], parts: dict[str, Saved]) -> str:
-    """Write or replace a profile, and return its checksum."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write or replace a profile, and return its checksum. Sub-folders and others' files are left alone."""
     entries = {}
     contents: dict[str, bytes] = {}
     for part, saved in parts.items():
@@ -42,18 +84,42 @@ def write(folder: Path, settings: dict[str, Any], parts: dict[str, Saved]) -> st
     manifest = json.loads(json.dumps({"format": FORMAT, **settings, "parts": entries}))
     checksum = _checksum(manifest)
     contents[MANIFEST] = json.dumps({**manifest, "checksum": checksum}, indent=1).encode()
-    for name, content in contents.items():
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(content)
-            scratch.chmod(folder.stat().st_mode & 0o644)
-    for old in folder.iterdir():
-        if old.name not in contents and (_OUR_FILE.fullmatch(old.name) or old.name.startswith(".partial-")):
-            old.unlink()
+    with locked(folder):
+        for name, content in contents.items():
+            with replacing(folder / name) as scratch:
+                scratch.write_bytes(content)
+                scratch.chmod(folder.stat().st_mode & 0o644)
+        for old in folder.iterdir():
+            ours = _OUR_FILE.fullmatch(old.name) or old.name.startswith(".partial-")
+            if ours and old.name not in contents and not old.is_dir():
+                old.unlink()
     return checksum
 
 
-def read(folder: Path) -> tuple[dict[str, Any], dict[str, Saved]]:
-    """A profile's settings (with its `checksum`) and parts, every byte checked."""
+def read(folder: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], dict[str, Saved]]:
+    """A profile's settings (with its `checksum`) and its parts, or `only` those named, every byte checked."""
+    while True:
+        began = _revision(folder)
+        try:
+            return _read(folder, only)
+        except ProfileError:
+            if _revision(folder) == began:
+                raise
+
+
+def damaged(folder: Path, how: str) -> ProfileError:
+    return ProfileError(f"the profile in {folder} is damaged ({how}): copy it again, or run fit again")
+
+
+def _revision(folder: Path) -> tuple[int, int] | None:
+    try:
+        status = (folder / MANIFEST).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _read(folder: Path, only: Collection[str] | None) -> tuple[dict[str, Any], dict[str, Saved]]:
     if not (folder / MANIFEST).is_file():
         raise ProfileError(f"there is no profile in {folder}; make one with `queryveil fit`")
     try:
@@ -71,23 +137,29 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, Saved]]:
         raise damaged(folder, f"{MANIFEST} fails its checksum")
     parts = {}
     for part, entry in manifest.pop("parts").items():
+        if only is not None and part not in only:
+            continue
         files = {name: _read_file(folder, _file_name(part, name, s), s) for name, s in entry["files"].items()}
         arrays = safetensors.load(files.pop(_ARRAYS)) if _ARRAYS in files else {}
         parts[part] = Saved(entry["kind"], entry["version"], entry["settings"], arrays, files)
     return {**manifest, "checksum": checksum}, parts
 
 
-def damaged(folder: Path, how: str) -> ProfileError:
-    return ProfileError(f"the profile in {folder} is damaged ({how}): copy it again, or run fit again")
-
-
 def _read_file(folder: Path, name: str, checksum: str) -> bytes:
-    if not _OUR_FILE.fullmatch(name) or not (folder / name).is_file():
+    if not _OUR_FILE.fullmatch(name):
         raise damaged(folder, f"{name} is missing")
-    content = (folder / name).read_bytes()
+    try:
+        content = (folder / name).read_bytes()
+    except (FileNotFoundError, IsADirectoryError):
+        raise damaged(folder, f"{name} is missing") from None
     if hashlib.sha256(content).hexdigest() != checksum:
         raise damaged(folder, f"{name} fails its checksum")
     return content
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _file_name(part: str, name: str, checksum: str) -> str:
