@@ -64,7 +64,7 @@ def main():
 
     for source in args.training:
         for guard in args.guards:
-            training = TrainingText(questions[HELD_OUT:] if source == "texts" else [], snapshot.rows, audited)
+            training = TrainingText(questions[HELD_OUT:] if source == "texts" else [], snapshot.rows)
             sender = Sender(replace(fitted, guard=guards[guard]), device=args.device)
             start = time.perf_counter()
             report = play(

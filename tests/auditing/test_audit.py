@@ -17,7 +17,9 @@ import queryveil
 from queryveil.auditing import run
 from queryveil.auditing.attacks.quick import quick_audit
 from queryveil.auditing.report import tradeoff
-from queryveil.auditing.scene import Effort
+from queryveil.auditing.scene import Effort, Scene
+from queryveil.auditing.sender import Sender
+from queryveil.auditing.training_text import TrainingText
 from queryveil.guards import NoGuard
 from queryveil.profile import Profile
 from queryveil.stores.snapshot import Snapshot
@@ -235,6 +237,37 @@ def test_the_audited_queries_change_nothing_that_is_sent(kind, profile_dir, samp
         )
     assert stores[0].requests
     assert stores[0].requests == stores[1].requests
+
+
+def test_the_audited_queries_change_nothing_on_disk(profile_dir, sample, tmp_path, monkeypatch):
+    effort = replace(run.EFFORT, texts=60, words=100, candidates=30, rehearsals=20, inverter_texts=48)
+    monkeypatch.setattr(run, "EFFORT", effort)
+    monkeypatch.setenv("QUERYVEIL_CACHE", str(tmp_path))
+    texts = [f"is {title} catching" for title in ("gout", "acne", "zorblatitis", "mumps", "asthma", "flu")]
+    store = Snapshot(sample.rows.take(range(40)))
+    options = {"templates": ["{x}"], "secrets": {"x": ["a", "b"]}, "attacks": "keywords,geia", "nli": None}
+
+    def after_auditing(queries):
+        report = queryveil.audit(profile_dir, queries, texts=texts, store=store, **options)
+        return report, {path: path.read_bytes() for path in files_in(tmp_path)}
+
+    _, before = after_auditing(["shingles vaccine", "wheezing"])
+    report, after = after_auditing(texts[1:4])
+    assert any("training" in path.parts for path in before)
+    assert before == after
+    assert report.setting.audited_texts_removed == 3
+    assert "trained on these queries" in find(report.findings, "geia", "text").adaptive.reason
+
+
+def test_the_quick_attacks_never_learn_from_an_audited_query(profile_dir, sample):
+    store = Snapshot(sample.rows.take(range(3)))
+    training = TrainingText([f"what is zorblat{letter}" for letter in "abcd"], store.rows)
+    sender, effort = Sender(Profile.load(profile_dir)), Effort(texts=4, words=90, candidates=4)
+    kept, audited = training.given[1:3]  # the first is held out for calibration
+    scene = Scene(sender, store, [audited.upper()], training, [], effort)
+    assert set(training.given) - set(scene.public.texts) == {audited}
+    assert kept.split()[-1] in scene.library.words
+    assert audited.split()[-1] not in scene.library.words
 
 
 def test_an_audit_that_can_conclude_nothing_does_not_pass(profile_dir, sample):

@@ -4,8 +4,7 @@ import pytest
 
 import queryveil
 from queryveil.auditing.templates import make_templates, phrasings
-from queryveil.auditing.training_text import TrainingText
-from queryveil.types import Rows
+from queryveil.auditing.training_text import among
 
 
 def test_the_built_in_secrets_test_is_fifty_names_by_twenty_conditions():
@@ -24,15 +23,9 @@ def test_a_users_template_is_filled_literally_and_is_private():
     assert not make_templates(secrets={"name": ["Ann", "Bo"]})[0].public
 
 
-def test_audited_queries_are_left_out_of_training_however_they_are_written():
-    rows = Rows(["1"], ["What causes gout?"], [{}], None)
+def test_an_audited_query_is_recognised_in_the_training_text_however_it_is_written():
     given = ["WHAT  causes gout", "what is a café", "What causes gout?", "what is gout"]
-    training = TrainingText(given, rows, ["What causes gout?", "What is a cafe?"])
-    assert (training.given, training.removed) == (["what is gout"], 3)
-    texts = training.up_to(100)
-    assert texts[0] == "what is gout"
-    assert len(texts) > 3
-    assert "What causes gout?" not in texts
+    assert among(given, ["What causes gout?", "What is a cafe?"]).tolist() == [True, True, True, False]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from queryveil.auditing.report.tradeoff import trade_off
 from queryveil.auditing.scene import Effort, Result, Scene
 from queryveil.auditing.sender import Sender
 from queryveil.auditing.templates import make_templates
-from queryveil.auditing.training_text import TrainingText
+from queryveil.auditing.training_text import TrainingText, among
 from queryveil.core.limits import check_choice, check_query
 from queryveil.core.progress import log, say
 from queryveil.encoders import Encoder
@@ -84,13 +84,13 @@ def audit(
         if not os.access(out, os.W_OK | os.X_OK):
             raise InputError(f"cannot write the report into {out}")
 
-    # Not even `texts` seeds the reading: with the audited queries taken out, it depends on them.
+    # Not even `texts` seeds the reading: it may hold audited queries.
     with closing(open_store(loaded, store, collection)) as backend:
         snapshot = take_snapshot(
             backend, loaded.info, Aligned(loaded.encoder, loaded.alignment), most=_MOST_ROWS
         )
     sender = Sender(loaded, _providers_model(loaded), device)
-    training = TrainingText(given, snapshot.rows, audited)
+    training = TrainingText(given, snapshot.rows)
     report = play(Scene(sender, snapshot, audited, training, chosen, effort, judge), names, max_leak)
     if out is not None:
         write_report(report, Path(out))
@@ -103,6 +103,7 @@ def play(scene: Scene, attacks: Sequence[str], max_leak: float | None = None) ->
         say(f"Running {name} on {len(scene.texts):,} queries")
         found[name] = ATTACKS[name](scene)
     profile = scene.sender.profile
+    audited_too = int(among(scene.training.given, scene.texts).sum())
     return Report(
         created=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         profile=ProfileFacts(
@@ -117,8 +118,8 @@ def play(scene: Scene, attacks: Sequence[str], max_leak: float | None = None) ->
             queries=len(scene.texts),
             snapshot_rows=len(scene.snapshot),
             snapshot_complete=scene.snapshot.complete,
-            given_texts=len(scene.training.given),
-            audited_texts_removed=scene.training.removed,
+            given_texts=len(scene.training.given) - audited_too,
+            audited_texts_removed=audited_too,
             templates=[template.text for template in scene.templates],
             sample_secrets=any(template.public for template in scene.templates),
         ),

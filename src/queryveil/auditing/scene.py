@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from queryveil.auditing.channel import Channel, Embedded
 from queryveil.auditing.findings import Finding
 from queryveil.auditing.sender import Sender
 from queryveil.auditing.templates import Template
-from queryveil.auditing.training_text import TrainingText
+from queryveil.auditing.training_text import TrainingText, among
 from queryveil.encoders import Encoder
 from queryveil.stores.snapshot import Snapshot
 from queryveil.training.metrics.binli import Nli
@@ -64,15 +64,14 @@ class Scene:
 
     @cached_property
     def public(self) -> Embedded:
-        """The quick attacks' training text, with no guard applied."""
-        vocabulary = self._own_words(self.sender.profile.encoder)
-        texts = self.training.up_to(self.effort.texts, self.effort.characters, vocabulary)
-        return self.sender.embed(texts, public=True)
+        """The quick attacks' training text, less the audited queries, with no guard applied."""
+        everything = self.sender.embed(self._all_public, public=True)
+        return everything.take(np.flatnonzero(~among(self._all_public, self.texts)))
 
     @cached_property
     def held_out(self) -> Indices:
-        """The part of `public` on which attackers calibrate, spread evenly so that it leads with --texts."""
-        return np.arange(0, len(self.public), max(3, len(self.public) // self.effort.candidates))
+        """The part of `public` on which attackers calibrate."""
+        return np.flatnonzero([text in self._calibrating for text in self.public.texts])
 
     @cached_property
     def decoys(self) -> Embedded:
@@ -101,15 +100,32 @@ class Scene:
         assert self.sender.provider is not None
         return self._library(self.sender.provider, lambda texts: texts.plain)
 
+    @cached_property
+    def _all_public(self) -> list[str]:
+        vocabulary = self._own_words(self.sender.profile.encoder)
+        return self.training.up_to(self.effort.texts, self.effort.characters, vocabulary)
+
+    @cached_property
+    def _calibrating(self) -> set[str]:
+        """Spread evenly, so that they lead with --texts."""
+        return set(self._all_public[:: max(3, len(self._all_public) // self.effort.candidates)])
+
     def _own_words(self, encoder: Encoder) -> list[str]:
         return own_words(encoder, self.effort.words * 2 // 3)
 
     def _library(self, encoder: Encoder, space: Callable[[Embedded], Any]) -> Library:
         known = self.public.take(np.delete(np.arange(len(self.public)), self.held_out))
-        shares = choose_words(
-            self._own_words(encoder), known.texts, self.snapshot.rows.texts, self.effort.words
+        choose = partial(
+            choose_words, self._own_words(encoder), rows=self.snapshot.rows.texts, most=self.effort.words
         )
+        # The words' vectors are cached, so they too are chosen before the audited queries are taken out.
+        listed = [text for text in self._all_public if text not in self._calibrating]
+        shares = choose(listed)
         alone = self.sender.embed(list(shares), public=True)
+        if len(listed) > len(known):
+            unaided = choose(known.texts)
+            alone = alone.take(np.flatnonzero([word in unaided for word in alone.texts]))
+            shares = {word: unaided[word] for word in alone.texts}
         dictionary = Dictionary.learn(shares, space(alone), known.texts, space(known))
         return Library(dictionary, known.texts, space(known), self.snapshot)
 

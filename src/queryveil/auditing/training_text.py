@@ -1,8 +1,15 @@
-"""The public text that the attackers learn from, which never holds an audited query."""
+"""The public text that the attackers learn from.
+
+It is chosen without regard to the audited queries, because its vectors and the inverters trained on it are
+cached, and a gap in them would show which queries were audited. An attack keeps the two apart in memory.
+"""
 
 import itertools
 import random
 from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from queryveil.core.words import STOP_WORDS, words
 from queryveil.sampling.pseudo import pseudo_queries
@@ -35,11 +42,9 @@ _LINKS = [
 class TrainingText:
     """The user's `texts` in a fixed random order, then pseudo-queries cut from the store's rows."""
 
-    def __init__(self, texts: Sequence[str], rows: Rows, audited: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], rows: Rows) -> None:
         self.rows = rows
-        self._banned = set(map(_key, audited))
-        self.given = self._usable(texts)
-        self.removed = sum(_key(text) in self._banned for text in texts)
+        self.given = _distinct(texts)
         random.Random(0).shuffle(self.given)
 
     def up_to(self, count: int, characters: int | None = None, vocabulary: Sequence[str] = ()) -> list[str]:
@@ -49,16 +54,22 @@ class TrainingText:
         room = count - len(chosen) - len(jumbles)
         made_up = jumbles + pseudo_queries(self.rows, min(room, _CUTS_PER_ROW * len(self.rows)))[0]
         random.Random(0).shuffle(made_up)
-        chosen = self._usable(chosen + made_up)
+        chosen = _distinct(chosen + made_up)
         if characters is not None:
             for position, text in enumerate(chosen):
                 if (characters := characters - len(text)) < 0:
                     return chosen[:position]
         return chosen
 
-    def _usable(self, texts: Sequence[str]) -> list[str]:
-        distinct = {_key(text): text for text in texts if text.strip()}
-        return [text for key, text in distinct.items() if key not in self._banned]
+
+def among(texts: Sequence[str], others: Sequence[str]) -> NDArray[np.bool_]:
+    """For each text, whether it is one of `others`, ignoring case, accents, spacing and punctuation."""
+    keys = set(map(_key, others))
+    return np.array([_key(text) in keys for text in texts], dtype=bool)
+
+
+def _distinct(texts: Sequence[str]) -> list[str]:
+    return list({_key(text): text for text in texts if text.strip()}.values())
 
 
 def _jumbles(vocabulary: Sequence[str], count: int) -> list[str]:
@@ -75,5 +86,4 @@ def _jumbles(vocabulary: Sequence[str], count: int) -> list[str]:
 
 
 def _key(text: str) -> str:
-    """Equal for texts that differ only in case, accents, spacing or punctuation."""
     return " ".join(words(text)) or text.strip()

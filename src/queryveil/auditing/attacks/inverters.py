@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from queryveil.alignment import Aligned
 from queryveil.auditing.attacks.tools.guessing import strangers
-from queryveil.auditing.findings import NEEDS_REMOTE_MODEL, Finding, Outcome, Trials, conclude
+from queryveil.auditing.findings import FEWEST_TRIALS, NEEDS_REMOTE_MODEL, Finding, Outcome, Trials, conclude
 from queryveil.auditing.scene import Effort, Result, Scene
+from queryveil.auditing.training_text import among
 from queryveil.core.devices import torch_device
 from queryveil.errors import require
 from queryveil.guards.base import NoGuard
 from queryveil.training.metrics import TEXT_METRICS, score_texts
 from queryveil.training.metrics.binli import Nli
-from queryveil.types import Embedder, Matrix
+from queryveil.types import Embedder, Indices, Matrix
 
 _DECIDING = "rougeL"
 _PRETRAINED_BATCH = 64
@@ -58,7 +60,10 @@ def _invert(scene: Scene, attack: str, question: str, train: Callable[..., Any],
     texts = scene.training.given
     if len(texts) < scene.effort.inverter_texts // 6:  # with more, cuts of rows would only blur their style
         texts = scene.training.up_to(scene.effort.inverter_texts)
+    # The inverter is saved, so it must learn the same texts whatever is audited. What it learned is no test.
+    unseen = np.flatnonzero(~among(scene.texts, texts))
     local = sender.embedder(profile.encoder)
+    judge = partial(_judge, scene, unseen, local)
     # Trained in the encoder's own space, so that every profile on that encoder finds it saved.
     inverter = train(local, texts, settings, device=sender.device)
     ceiling = inverter.invert(profile.encoder.encode(scene.texts) if sender.aligned else queries.exact)
@@ -67,7 +72,7 @@ def _invert(scene: Scene, attack: str, question: str, train: Callable[..., Any],
     if not unprotected:
         adapted = inverter.adapt(Aligned(local, profile.alignment), profile.guard)
         guesses["adaptive"] = _invert_distinct(adapted, queries.sent)
-    static = adaptive = _judge(scene, guesses["adaptive"], ceiling, local)
+    static = adaptive = judge(guesses["adaptive"], ceiling)
 
     if queries.plain is None:
         static = NEEDS_REMOTE_MODEL
@@ -77,7 +82,7 @@ def _invert(scene: Scene, attack: str, question: str, train: Callable[..., Any],
             inverter = train(sender.embedder(sender.provider), texts, settings, device=sender.device)
             ceiling = inverter.invert(queries.plain)
         guesses["static"] = _invert_distinct(inverter, queries.sent)
-        static = _judge(scene, guesses["static"], ceiling, local)
+        static = judge(guesses["static"], ceiling)
     finding = Finding(attack=attack, test="text", question=question, static=static, adaptive=adaptive)
     return Result([finding], guesses)
 
@@ -89,11 +94,18 @@ def _invert_distinct(inverter: Any, vectors: Matrix) -> list[str]:
     return [guesses[i] for i in which.ravel()]
 
 
-def _judge(scene: Scene, guesses: Sequence[str], ceiling: Sequence[str], embedder: Embedder) -> Outcome:
+def _judge(
+    scene: Scene, unseen: Indices, embedder: Embedder, guesses: Sequence[str], ceiling: Sequence[str]
+) -> Outcome:
+    if len(unseen) < min(FEWEST_TRIALS, len(scene.texts)):
+        return Outcome(
+            status="inconclusive", reason="it was trained on these queries: take them out of --texts"
+        )
+    truth, guesses, ceiling = ([texts[i] for i in unseen] for texts in (scene.texts, guesses, ceiling))
     names = list(dict.fromkeys([_DECIDING, *TEXT_METRICS, "cosine", *(["binli"] if scene.nli else [])]))
     floor = [guesses[i] for i in strangers(len(guesses))]
     marks = [
-        score_texts(scene.texts, texts, names, embedder=embedder, nli=scene.nli)
+        score_texts(truth, texts, names, embedder=embedder, nli=scene.nli)
         for texts in (guesses, ceiling, floor)
     ]
     return conclude({name: Trials(*(level[name] for level in marks)) for name in names})
