@@ -45,11 +45,59 @@ def test_a_file_or_stream_as_people_save_it_reads_like_a_clean_one(tmp_path, sav
         ("q.jsonl", '{"text": "two\\nlines"}\n{"Query": 911}\n', ["two\nlines", "911"]),
         ("q.csv", 'id;Question\n1;"a; b"\n;\n2;c, d\n', ["a; b", "c, d"]),
         ("q.csv", "query\nfever, chills\n", ["fever, chills"]),
+        ("q.csv", 'query\n"night sweats" and fever\nsore toe\n', ['"night sweats" and fever', "sore toe"]),
+        ("q.csv", 'ward,text\n"a, b" ,"gout" or "flu"\n', ['"gout" or "flu"']),
+        (
+            "q.tsv",
+            'id\ttext\n1\t"To be" is a quote\n2\t"open\n3\tend\n',
+            ['"To be" is a quote', '"open', "end"],
+        ),
+        ("q.tsv", 'id\ttext\n1\t"open\n2\tnext\n\n3\ta 27"\n4\tend\n', ['"open', "next", 'a 27"', "end"]),
+        ("q.tsv", 'id\ttext\tward\n1\t"two\n""lines"""\teast\n', ['two\n"lines"']),
     ],
 )
 def test_other_forms(tmp_path, name, content, texts):
     (tmp_path / name).write_text(content, encoding="utf-8")
     assert read_texts(tmp_path / name) == texts
+
+
+LAID_OUT = {
+    "array": json.dumps([{"text": text} for text in TEXTS], indent=2),
+    "an object a line in an array": "[\n" + ",\n".join(JSON_LINES) + "\n]",
+    "objects, as jq prints them": "\n".join(json.dumps({"text": text}, indent=2) for text in TEXTS),
+    "strings": json.dumps(TEXTS),
+    "strings, indented": json.dumps(TEXTS, indent=2),
+}
+
+
+@pytest.mark.parametrize("content", LAID_OUT.values(), ids=LAID_OUT)
+def test_json_is_read_however_it_is_laid_out_and_named(tmp_path, content):
+    for name in ("q.txt", "q.json"):
+        (tmp_path / name).write_text(content, encoding="utf-8")
+        assert read_texts(tmp_path / name) == TEXTS
+    assert parse_texts(io.StringIO(content)) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "notice"),
+    [
+        ("q.jsonl", '{"query": "a", "text": "b"}\n' * 2, ["b", "b"], "field 'text', not from 'query'"),
+        ("q.csv", "Question,Query\na,b\n", ["b"], "field 'query', not from 'question'"),
+        ("q.csv", 'id,text\n1,"a\n2,b\n3,27"\n', ["a\n2,b\n3,27"], "lines 2 to 4 are read as one row"),
+    ],
+)
+def test_a_doubtful_reading_is_said_once(tmp_path, caplog, name, content, texts, notice):
+    (tmp_path / name).write_text(content)
+    assert read_texts(tmp_path / name) == texts
+    assert caplog.text.count(notice) == 1
+
+
+def test_an_endless_line_is_refused_without_being_read_to_its_end(monkeypatch):
+    monkeypatch.setattr("queryveil.readers.lines.MAX_LINE_CHARACTERS", 1000)
+    stream = io.StringIO("a" * 1000 + "\n" + "b" * 50_000)
+    with pytest.raises(InputError, match="line 2: is longer than the limit of 1,000"):
+        parse_texts(stream)
+    assert stream.tell() == 2002
 
 
 SECRET = "zoé has syphilis"
@@ -70,6 +118,8 @@ SECRET = "zoé has syphilis"
         ("q.jsonl", b'{"text": "syphilis \\ud83d"}', "not valid Unicode"),
         ("q.jsonl", b'{"text": "syphilis"}\n{"text": " "}', "line 2: the text is empty"),
         ("q.json", b"[" * 100_000, "too deeply nested"),
+        ("q.txt", f'[\n\n{{"text": "a"}},\n{SECRET}]'.encode(), "line 4: expected a JSON array"),
+        ("q.csv", b'id,text\n1,"\\"syphilis\\""\n', 'write " as ""'),
         ("q.csv", f"1,{SECRET}\n".encode(), "needs a header row"),
         ("q.csv", f'id,text\n1,"{SECRET}\n2,b\n'.encode(), "line 2: a quote is not closed"),
     ],

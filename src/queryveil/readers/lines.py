@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 from queryveil.errors import InputError
+
+MAX_LINE_CHARACTERS = 100_000_000  # roomy, since a whole JSON array may stand on one line
 
 Lines: TypeAlias = Iterable[tuple[int, str]]
 
@@ -17,13 +19,19 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def numbered(stream: Iterable[str], name: str) -> Iterator[tuple[int, str]]:
+def numbered(stream: TextIO, name: str) -> Iterator[tuple[int, str]]:
     """Lines without their endings. Only CR and LF end one: `str.splitlines` would also cut at U+2028."""
-    lines = (line for chunk in stream for line in chunk.rstrip("\r\n").split("\r"))
+    chunks = iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), "")
+    lines = (line for chunk in chunks for line in chunk.rstrip("\r\n").split("\r"))
     try:
         for number, line in enumerate(lines, 1):
             if "\0" in line:
                 raise InputError(f"{name}, line {number}: holds a NUL byte; save the file as UTF-8 text")
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{name}, line {number}: is longer than the limit of {MAX_LINE_CHARACTERS:,} characters; "
+                    "put each text or record on a line of its own"
+                )
             # Standard input keeps its byte order mark, and so does each of several files joined by `cat`.
             yield number, line.removeprefix("\ufeff")
     except UnicodeDecodeError:

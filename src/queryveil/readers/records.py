@@ -1,26 +1,25 @@
 """JSON, JSON Lines and CSV as records with named fields."""
 
-import csv
 import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from queryveil.core.progress import say
+from queryveil.core.progress import log
 from queryveil.errors import InputError
 from queryveil.readers.lines import Lines, read_lines
+from queryveil.readers.tables import table_rows
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv")
 RECORD_SUFFIXES = JSON_SUFFIXES + TABLE_SUFFIXES
 ID_FIELDS = ("_id", "id")
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN_LINES = 20
-_LARGEST_CELL = 2**31 - 1
+# NaN, which pandas writes for a missing value, is not JSON, and no store accepts it.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+_BETWEEN_VALUES = re.compile(r"\s*")
 
 
 @dataclass(frozen=True)
@@ -56,85 +55,66 @@ class Record:
 
 
 def read_records(path: Path, text_fields: Sequence[str]) -> Iterator[Record]:
-    """The records of a file. A table's header is the first line that names one of `text_fields`."""
-    suffix = path.suffix.lower()
-    if suffix in TABLE_SUFFIXES:
-        return _table(read_lines(path), str(path), text_fields)
-    return json_records(read_lines(path), str(path))
+    """The records of a file, each of which should have one of `text_fields`."""
+    name = str(path)
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return json_records(read_lines(path), name, text_fields)
+    rows = table_rows(read_lines(path), name, text_fields)
+    return _naming_choice((Record(name, f"line {number}", cells) for number, cells in rows), text_fields)
 
 
-def json_records(lines: Lines, name: str) -> Iterator[Record]:
-    """An object a line, or one array of objects."""
+def json_records(lines: Lines, name: str, text_fields: Sequence[str]) -> Iterator[Record]:
+    """An object a line; or objects, or arrays of objects or strings, laid out over any number of lines."""
+    return _naming_choice((_record(value, name, place) for place, value in _values(lines, name)), text_fields)
+
+
+def _naming_choice(records: Iterable[Record], text_fields: Sequence[str]) -> Iterator[Record]:
+    """Say once which field is taken for the text, where a record has several that could be."""
+    said = False
+    for record in records:
+        keys = {key.strip().casefold() for key in record.fields}
+        if not said and len(present := [repr(field) for field in text_fields if field in keys]) > 1:
+            said = True
+            log.warning(
+                f"{record.source}: the text is taken from the field {present[0]}, not from "
+                f"{' or '.join(present[1:])}; to use another, remove or rename {present[0]}"
+            )
+        yield record
+
+
+def _values(lines: Lines, name: str) -> Iterator[tuple[str, object]]:
     filled = ((number, line.strip()) for number, line in lines if line.strip())
     for position, (number, line) in enumerate(filled):
-        if position == 0 and line.startswith("["):
-            items = _parse("\n".join([line, *(rest for _, rest in filled)]), name, "a JSON array")
-            for index, item in enumerate(items, 1):
-                yield _record(item, name, f"item {index}")
-        else:
-            yield _record(_parse(line, f"{name}, line {number}", "one JSON object"), name, f"line {number}")
+        if position == 0 and (line.startswith("[") or not line.endswith("}")) and line[0] in "[{":
+            items = _laid_out([(number, line), *filled], name)
+            yield from ((f"item {index}", item) for index, item in enumerate(items, 1))
+            return
+        try:
+            value = _DECODER.decode(line)
+        except (ValueError, RecursionError) as error:
+            raise _not_json(name, number, "one JSON object", error) from None
+        yield f"line {number}", value
 
 
-def _parse(text: str, where: str, expected: str) -> Any:
-    try:
-        # NaN, which pandas writes for a missing value, is not JSON, and no store accepts it.
-        return json.loads(text, parse_constant=lambda _: None)
-    except (ValueError, RecursionError) as error:
-        reason = error.msg if isinstance(error, json.JSONDecodeError) else "too long or too deeply nested"
-        raise InputError(f"{where}: expected {expected} ({reason})") from None
+def _laid_out(lines: list[tuple[int, str]], name: str) -> Iterator[object]:
+    text, start = "\n".join(line for _, line in lines), 0
+    while gap := start < len(text) and _BETWEEN_VALUES.match(text, start):
+        try:
+            value, start = _DECODER.raw_decode(text, gap.end())
+        except (ValueError, RecursionError) as error:
+            number = lines[getattr(error, "lineno", 1) - 1][0]
+            expected = "a JSON array" if text[gap.end()] == "[" else "one JSON object"
+            raise _not_json(name, number, expected, error) from None
+        for item in value if isinstance(value, list) else [value]:
+            yield {"text": item} if isinstance(item, str) else item
+
+
+def _not_json(name: str, number: int, expected: str, error: Exception) -> InputError:
+    reason = error.msg if isinstance(error, json.JSONDecodeError) else "too long or too deeply nested"
+    return InputError(f"{name}, line {number}: expected {expected} ({reason})")
 
 
 def _record(value: object, name: str, place: str) -> Record:
     if not isinstance(value, dict):
         raise InputError(f"{name}, {place}: expected a JSON object with a 'text' field")
     return Record(name, place, value)
-
-
-def _table(lines: Lines, name: str, text_fields: Sequence[str]) -> Iterator[Record]:
-    csv.field_size_limit(_LARGEST_CELL)
-    rest = (line for _, line in lines)
-    opening = list(islice(rest, _HEADER_WITHIN_LINES))
-    header_line, delimiter, columns = _header(opening, name, text_fields)
-    folded = [column.casefold() for column in columns]
-    for column, count in Counter(filter(None, folded)).items():
-        if count > 1:
-            raise InputError(f"{name}, line {header_line}: {count} columns are named {column!r}")
-    if any(line.strip() for line in opening[: header_line - 1]):
-        say(f"{name}: the header is line {header_line}; the lines above it are skipped")
-    text_column = next(folded.index(field) for field in text_fields if field in folded)
-
-    body = (line + "\n" for line in chain(opening[header_line:], rest))
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while True:
-        place = f"line {header_line + reader.line_num + 1}"
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error:
-            raise InputError(
-                f'{name}, {place}: a quote is not closed; inside a cell, write " as ""'
-            ) from None
-        if not any(cells) or cells == columns:
-            continue
-        if any(cells[len(columns) :]) or len(cells) <= text_column:
-            raise InputError(
-                f"{name}, {place}: has {len(cells)} cells where the header has {len(columns)}; "
-                f"put quotes around a cell that holds {delimiter!r} or a line break"
-            )
-        named = zip(columns, cells, strict=False)
-        yield Record(name, place, {column: cell for column, cell in named if column})
-
-
-def _header(opening: list[str], name: str, text_fields: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, the delimiter that splits it, and its column names."""
-    for number, line in enumerate(opening, 1):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            columns = [cell.strip() for cell in cells]
-            if any(column.casefold() in text_fields for column in columns):
-                # With one column nothing is a delimiter, and spreadsheets leave commas unquoted.
-                return number, delimiter if len(columns) > 1 else "\x1f", columns
-    if not any(line.strip() for line in opening):
-        raise InputError(f"{name} is empty")
-    raise InputError(f"{name} needs a header row with a column named one of: {', '.join(text_fields)}")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TextIO
 
 from queryveil.errors import InputError
 from queryveil.readers.lines import Lines, numbered, read_lines
@@ -10,8 +11,8 @@ from queryveil.readers.records import RECORD_SUFFIXES, Record, json_records, rea
 
 TEXT_FIELDS = ("text", "query", "question")
 
-# The start of a JSON object, or of an array of them. "{name} has asthma" is plain text.
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+# The start of a JSON object, or of an array of objects or strings. "{name} has asthma" is plain text.
+_JSON = re.compile(r'(\[\s*)?\{\s*"|\[\s*("([^"\\]|\\.)*+"\s*(,|\]$)|\]$)', re.MULTILINE)
 
 
 def read_texts(path: str | Path) -> list[str]:
@@ -22,15 +23,15 @@ def read_texts(path: str | Path) -> list[str]:
     return _from_lines(read_lines(path), str(path))
 
 
-def parse_texts(stream: Iterable[str], name: str = "standard input") -> list[str]:
+def parse_texts(stream: TextIO, name: str = "standard input") -> list[str]:
     """As `read_texts`, from an open text stream. `name` is what an error calls it."""
     return _from_lines(numbered(stream, name), name)
 
 
 def _from_lines(lines: Lines, name: str) -> list[str]:
     filled = [(number, line.strip()) for number, line in lines if line.strip()]
-    if filled and _JSON.match(filled[0][1]):
-        return _some(_from_records(json_records(filled, name)), name)
+    if _JSON.match("\n".join(line for _, line in filled[:3])):
+        return _some(_from_records(json_records(filled, name, TEXT_FIELDS)), name)
     return _some([line for _, line in filled], name)
 
 
