@@ -88,11 +88,11 @@ def test_a_table_past_its_size_limit_keeps_the_commonest_words(monkeypatch):
 def test_the_loss_is_equation_7():
     import torch
 
-    from queryveil.fitting.alignment.mlp import steer_loss
+    from queryveil.training.mlp import SteerLoss
 
     got, target = torch.tensor([[3.0, 4.0], [0.0, 1.0]]), torch.tensor([[1.0, 0.0], [0.0, 1.0]])
     squared, distance, huber, penalty = (4 + 16) / 2, 0.4 / 2, (1.5 + 3.5) / 2, (0.1 + 0.5) / 2
-    loss = steer_loss(got, target, AlignOptions(alpha=2, beta=3, gamma=5, tau=0.5))
+    loss = SteerLoss(alpha=2, beta=3, gamma=5, tau=0.5)(got, target)
     assert float(loss) == pytest.approx(squared + 2 * distance + 3 * huber + 5 * penalty)
 
 
@@ -100,9 +100,9 @@ def test_the_loss_is_equation_7():
     ("kind", "mebibytes"), [("mlp-small", 5.7), ("mlp-medium", 12.33), ("mlp-base", 105.51)]
 )
 def test_the_mlps_have_the_papers_sizes(kind, mebibytes):
-    from queryveil.fitting.alignment.mlp import _Network
+    from queryveil.training.mlp import Network
 
-    network = _Network(HIDDEN_LAYERS[kind], pairs(normal(4, 384), normal(4, 768)))
+    network = Network(HIDDEN_LAYERS[kind], normal(4, 384), normal(4, 768), normal(384, 768))
     assert sum(p.numel() for p in network.parameters()) * 4 / 2**20 == pytest.approx(mebibytes, rel=0.01)
 
 
@@ -127,7 +127,7 @@ def test_a_strong_penalty_holds_the_cosine_near_tau(curved):
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(curved, monkeypatch):
-    from queryveil.fitting.alignment.mlp import PATIENCE
+    from queryveil.training.mlp import PATIENCE
 
     seen = []
 

@@ -1,10 +1,11 @@
 """Fitting one named kind of map to pairs that are already embedded."""
 
 from queryveil.alignment import Alignment
-from queryveil.errors import InputError, require
+from queryveil.errors import InputError
 from queryveil.fitting.alignment.closed_form import fit_linear, fit_procrustes
 from queryveil.fitting.alignment.examples import Examples
 from queryveil.fitting.alignment.held_out import HeldOut, hold_out_pairs
+from queryveil.fitting.alignment.mlp import fit_mlp
 from queryveil.fitting.alignment.options import AlignOptions
 from queryveil.types import Metric
 
@@ -26,9 +27,6 @@ def fit_map(
         raise InputError(
             f"--align {kind} needs {FEWEST_FOR_MLP} pairs or more, not {len(examples)}: leave out --align"
         )
-    require("torch", "train", f"--align {kind}")
-    from queryveil.fitting.alignment.mlp import fit_mlp
-
     if held_out is None:
         examples, held_out = hold_out_pairs(examples, metric, options.seed)
     return fit_mlp(kind, examples, held_out, options)
