@@ -13,14 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from queryveil import Client, fit
+from queryveil import fit
 from queryveil.auditing.attacks.quick import secrets_test
+from queryveil.client import answer
 from queryveil.evaluation.retrieval import score_run
 from queryveil.fitting.guards.anchor import AnchorFitter
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import GaussianGuard, NoGuard
 from queryveil.profile import Profile
 from queryveil.readers import read_beir, read_corpus
+from queryveil.sources import open_source
 from queryveil.stores.snapshot import Snapshot
 
 BITS = {1000: (10, 8, 6, 12), 300: (8, 10), 100: (8, 10)}
@@ -29,9 +31,9 @@ COSINES = {1000: (0.964, 0.4, 0.3, 0.2, 0.1), 300: (0.4, 0.2), 100: (0.4, 0.2)}
 
 def measure(profile, snapshot, judged, private, best):
     row = {}
-    client = Client(profile, snapshot)
+    source = open_source(profile, snapshot)
     for rank in ("vector", "hybrid"):
-        pages = client._answer(private, 11, rank)
+        pages = answer(profile, source, private, profile.ranking(11, rank))
         run = {
             query: [hit.id for hit in page.hits] for query, page in zip(judged.queries, pages, strict=True)
         }

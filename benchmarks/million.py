@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.watching import watch
-from queryveil import Client, index
+from queryveil import index
+from queryveil.client import answer
 from queryveil.core.similarity import nearest, unit
 from queryveil.profile import Profile
 from queryveil.readers import read_beir, read_corpus
-from queryveil.sources.remote import open_store
+from queryveil.sources import open_source
 from queryveil.types import Rows
 
 
@@ -77,7 +78,7 @@ def main():
     loaded = Profile.load(profile)
     private = loaded.embed(read_beir(options.beir).queries.values())
     best = nearest(private.exact, np.load(saved), "cosine", 10)
-    pages = Client(loaded, open_store(loaded))._answer(private, 10, "vector")
+    pages = answer(loaded, open_source(loaded), private, loaded.ranking(10, "vector"))
     shares = [
         len(set(map(str, rows)) & set(page.fetched)) / 10 for rows, page in zip(best, pages, strict=True)
     ]

@@ -12,9 +12,11 @@ from queryveil.encoders import embed_public
 from queryveil.errors import InputError
 from queryveil.evaluation.retrieval import score_run
 from queryveil.fitting.term_counts import TermCounts
-from queryveil.ranking.candidates import Candidates
+from queryveil.ranking import Ranking
+from queryveil.ranking.reply import Reply
 from queryveil.readers import read_beir, read_corpus
 from queryveil.stores.snapshot import Snapshot
+from queryveil.types import Encoded
 
 DEPTHS = (5, 20, 50, 100, 200, 300)
 MEASURES = [*(f"Success@{k}" for k in DEPTHS), *(f"R@{k}" for k in DEPTHS), "nDCG@10"]
@@ -65,8 +67,8 @@ class Collection:
         """nDCG@10 after the client's hybrid ranking of the nearest `FETCH` rows."""
         run = []
         for text, vector in zip(self.texts, vectors, strict=True):
-            rows = self.store.search(vector, FETCH)
-            hits = Candidates(rows, rows.vectors, "cosine").rank(text, vector, 11, lexicon=self._lexicon)
+            reply = Reply(self.store.search(vector, FETCH), "cosine", self._lexicon, self.provider)
+            hits = Ranking(11).page(reply, Encoded(text, vector, vector)).hits
             run.append([hit.id for hit in hits])
         return self._score(run, ["nDCG@10"])["nDCG@10"]
 

@@ -1,6 +1,8 @@
 """The exceptions queryveil raises. A message is one line that names the cause, and never holds a query."""
 
 import importlib
+import sys
+import warnings
 from types import ModuleType
 
 
@@ -34,6 +36,14 @@ class MissingExtraError(QueryveilError, ImportError):
 
 class QueryveilWarning(UserWarning):
     """A search went ahead with less than was asked for: a truncated query, or fewer rows or hits."""
+
+
+def warn(message: str) -> None:
+    """A `QueryveilWarning`, attributed to the line that called into this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, QueryveilWarning, stacklevel=level)
 
 
 def require(module: str, extra: str, feature: str) -> ModuleType:

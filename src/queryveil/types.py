@@ -62,6 +62,30 @@ class Rows:
         return " ".join(str(self.metadata[position].get("title") or self.texts[position]).split())[:width]
 
 
+@dataclass(frozen=True, repr=False)  # no repr: a traceback that shows locals must not show these
+class Encoded:
+    """A private query: its text ("" if it was given as a vector), and its vector in two spaces."""
+
+    text: str
+    local: Vector  # the encoder's
+    exact: Vector  # the store's
+
+
+@dataclass(frozen=True, repr=False)
+class Queries:
+    """Many `Encoded`, by column."""
+
+    texts: list[str]
+    local: Matrix
+    exact: Matrix
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, number: int) -> Encoded:
+        return Encoded(self.texts[number], self.local[number], self.exact[number])
+
+
 class Embedder(Protocol):
     """Anything that turns texts into vectors on this machine."""
 

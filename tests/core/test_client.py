@@ -1,5 +1,4 @@
 import json
-import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,8 +13,6 @@ from queryveil import Client, InputError, QueryveilError, QueryveilWarning, Stor
 from queryveil.core.similarity import unit
 from queryveil.guards import GaussianGuard, NoGuard
 from queryveil.profile import Profile
-from queryveil.ranking.candidates import Candidates
-from queryveil.sources.cache import RowCache
 
 QUERIES = [
     "burning in my chest after meals",
@@ -154,16 +151,6 @@ def test_cached_rows_send_nothing_and_cannot_be_changed_through_a_hit(profile, r
     client.search(QUERIES[1])[0].metadata["title"] = "changed"
     assert client.search(QUERIES[1])[0].metadata["title"] == "Gout"
     assert len(recorder.sent) == 1
-
-
-def test_the_cache_is_bounded_and_expires(sample, monkeypatch):
-    rows = Candidates(sample.rows, sample.vectors, "cosine")
-    cache = RowCache(2.5 * rows.size / 1e6, seconds=60)
-    cache.put(0, rows), cache.put(1, rows), cache.get(0), cache.put(2, rows)
-    assert [cache.get(anchor) for anchor in range(3)] == [rows, None, rows]
-    later = time.monotonic() + 61
-    monkeypatch.setattr(time, "monotonic", lambda: later)
-    assert cache.get(0) is None
 
 
 def test_the_log_records_requests_and_no_query(profile_dir, profile, recorder, tmp_path):

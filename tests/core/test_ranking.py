@@ -5,29 +5,54 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queryveil.core.words import count_terms, terms, words
+from queryveil.core.words import WordIndex, _kept_by_stemming, stems, terms, words
 from queryveil.fitting.term_counts import TermCounts
-from queryveil.ranking.candidates import Candidates
+from queryveil.ranking import Ranking
 from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder
-from queryveil.types import Rows
+from queryveil.ranking.reply import Reply
+from queryveil.types import Encoded, Rows
 
-PIECES = (
-    "Hoping hopes cry cries ability abilities the a x X-ray café CAFE naïve 糖尿病 Диабет ’s 12.5 — \0 \n"
-)
+PIECES = "dying die skies sky Hoping hopes cry cries ability abilities the a x X-ray café CAFE naïve 糖尿病 Диабет ’s 12.5 — \0 \n"
 texts = st.lists(st.sampled_from(PIECES.split(" ")) | st.text(max_size=4), max_size=12).map(" ".join)
 
 
-def rows_of(some_texts):
-    return Rows([str(i) for i in range(len(some_texts))], some_texts, [{} for _ in some_texts], None)
+def ranked(documents, vectors, text, ranking, metric="cosine"):
+    rows = Rows([str(i) for i in range(len(documents))], documents, [{} for _ in documents], vectors)
+    query = np.float32([1, 0])
+    reply = Reply(rows, metric, TermCounts.of(documents).lexicon(), None)
+    return ranking.page(reply, Encoded(text, query, query)).hits
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(texts, min_size=1, max_size=5), texts)
 def test_the_quick_count_equals_tokenising_everything(documents, query):
     wanted = sorted(set(terms(query)))
-    counts, lengths = count_terms(documents, wanted)
-    assert counts.tolist() == [[terms(document).count(term) for document in documents] for term in wanted]
-    assert lengths.tolist() == [len(words(document)) for document in documents]
+    index = WordIndex(documents)
+    for term in wanted:
+        assert index.count(term).tolist() == [terms(document).count(term) for document in documents]
+    assert index.lengths.tolist() == [len(words(document)) for document in documents]
+
+
+def test_no_word_is_lost_by_looking_only_at_those_that_begin_like_the_term(encoder):
+    known = [word for word in encoder.network.tokenizer.get_vocab() if word.isalpha()]
+    endings = [
+        "s",
+        "ies",
+        "ied",
+        "ying",
+        "yings",
+        "ing",
+        "ly",
+        "ility",
+        "bility",
+        "ivity",
+        "ational",
+        "ogist",
+    ]
+    some = [*known, *(word[:end] + ending for word in known[::7] for end in (1, 2, 9) for ending in endings)]
+    assert [
+        w for w, stem in zip(some, stems(some), strict=True) if not w.startswith(_kept_by_stemming(stem))
+    ] == []
 
 
 def test_case_accents_punctuation_and_endings_do_not_hide_a_word():
@@ -38,7 +63,9 @@ def test_case_accents_punctuation_and_endings_do_not_hide_a_word():
 def test_bm25_uses_the_whole_stores_statistics():
     lexicon = TermCounts.of(["gout pain", "gout diet", "back pain", "knee pain"]).lexicon()
     rarity = math.log(1 + (4 - 2 + 0.5) / (2 + 0.5))
-    assert lexicon.scores("gout", ["gout gout", "flu jab"]) == pytest.approx([rarity * 2 / (2 + 1.2), 0])
+    assert lexicon.scores("gout", WordIndex(["gout gout", "flu jab"])) == pytest.approx(
+        [rarity * 2 / (2 + 1.2), 0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,7 +73,7 @@ def test_bm25_uses_the_whole_stores_statistics():
 )
 def test_unnormalised_vectors_rank_in_the_stores_order_and_higher_is_better(metric, order, best):
     vectors = np.array([[3, 0], [10, 1], [1, 0.5]], dtype=np.float32)
-    hits = Candidates(rows_of(["", "", ""]), vectors, metric).rank("q", np.float32([1, 0]), 10)
+    hits = ranked(["", "", ""], vectors, "q", Ranking(10, words=False), metric)
     assert "".join(hit.id for hit in hits) == order
     assert hits[0].score == pytest.approx(best)
     assert hits[0].score > hits[1].score > hits[2].score
@@ -55,11 +82,17 @@ def test_unnormalised_vectors_rank_in_the_stores_order_and_higher_is_better(metr
 def test_hybrid_lifts_the_row_with_the_querys_rare_word():
     documents = ["invoice terms", "invoice ZX9041 terms", "holiday", "weather"]
     vectors = np.float32([[1, 0], [1, 0.2], [0, 1], [0.1, 1]])
-    candidates, query = Candidates(rows_of(documents), vectors, "cosine"), np.float32([1, 0])
-    assert candidates.rank("invoice zx9041", query, 1)[0].id == "0"
-    assert (
-        candidates.rank("invoice zx9041", query, 1, lexicon=TermCounts.of(documents).lexicon())[0].id == "1"
-    )
+    assert ranked(documents, vectors, "invoice zx9041", Ranking(1, words=False))[0].id == "0"
+    assert ranked(documents, vectors, "invoice zx9041", Ranking(1))[0].id == "1"
+
+
+def test_words_count_in_every_row_and_k_never_changes_the_order():
+    documents = [f"leaflet HXV-{1000 + number}" for number in range(400)]
+    vectors = np.float32([[1, number / 400] for number in range(400)])  # the last is the furthest
+    everything = ranked(documents, vectors, "HXV-1399", Ranking(400))
+    assert everything[0].id == "399"
+    for k in (1, 10, 101):
+        assert ranked(documents, vectors, "HXV-1399", Ranking(k)) == everything[:k]
 
 
 def test_cross_encoder_scores_equal_sentence_transformers():

@@ -9,7 +9,7 @@ from rich.console import Console
 from queryveil.demo import run, view
 from queryveil.demo.corpus import sample_rows
 from queryveil.profile import Profile
-from queryveil.sources.remote import Connection
+from queryveil.sources.remote import Remote
 
 # Runs the command as a base install would: importing any extra fails.
 BASE_INSTALL = """
@@ -51,13 +51,14 @@ def demo(profile_dir, sample):
 
 
 def test_what_is_shown_as_seen_is_what_the_store_received(demo, monkeypatch):
-    received, fetch = {}, Connection.fetch
+    received, send = {}, Remote._send
 
-    def recording(self, vector, anchor):
-        received[anchor] = rows = fetch(self, vector, anchor)
-        return rows
+    def recording(self, request):
+        reply = send(self, request)
+        received[request.key] = reply.rows
+        return reply
 
-    monkeypatch.setattr(Connection, "fetch", recording)
+    monkeypatch.setattr(Remote, "_send", recording)
     for each in run.search(demo, run.QUERIES):
         assert each.near_anchor == [entry["title"] for entry in received[each.anchor].metadata[: run.SHOWN]]
 

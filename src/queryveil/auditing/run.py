@@ -23,7 +23,7 @@ from queryveil.errors import InputError, ModelError
 from queryveil.profile import Profile
 from queryveil.readers import read_texts
 from queryveil.sampling.snapshots import take_snapshot
-from queryveil.sources.remote import StoreArgument, open_store
+from queryveil.sources.opening import StoreArgument, open_store
 from queryveil.training.metrics.binli import DEFAULT_NLI
 
 ATTACKS: dict[str, Callable[[Scene], Result]] = {

@@ -9,6 +9,7 @@ import typer
 from queryveil.cli.options import (
     QUERIES_HELP,
     JsonOption,
+    LogOption,
     OtherCollectionOption,
     OtherStoreOption,
     ProfileOption,
@@ -24,11 +25,14 @@ def command(
     store: OtherStoreOption = None,
     collection: OtherCollectionOption = None,
     as_json: JsonOption = False,
+    log: LogOption = None,
 ) -> None:
     """Measure a profile's searches beside unprotected ones with the same ranking."""
     from queryveil.evaluation import evaluate
 
-    result = evaluate(profile, beir=beir, queries=queries, rank=rank, store=store, collection=collection)
+    result = evaluate(
+        profile, beir=beir, queries=queries, rank=rank, store=store, collection=collection, log=log
+    )
     if as_json:
         print(json.dumps(result))
         return

@@ -10,6 +10,7 @@ import typer
 from queryveil.cli.options import (
     QUERIES_HELP,
     JsonOption,
+    LogOption,
     OtherCollectionOption,
     OtherStoreOption,
     ProfileOption,
@@ -35,19 +36,18 @@ def command(
     rank: RankOption = "hybrid",
     where: Annotated[str | None, typer.Option(help="A JSON metadata filter, applied locally.")] = None,
     as_json: JsonOption = False,
-    log: Annotated[
-        Path | None, typer.Option(help="Append time, anchor and profile checksum per request.")
-    ] = None,
+    log: LogOption = None,
     timeout: TimeoutOption = DEFAULT_TIMEOUT,
 ) -> None:
     """Search without showing the store the query."""
     from queryveil.client import Client
+    from queryveil.profile import Profile
+    from queryveil.sources import SourceOptions
 
     conditions = parse_filter("--where", where)
     texts = _texts(text, queries)
-    with Client.open(
-        profile, store=store, collection=collection, timeout=timeout, cache_mb=0, log=log
-    ) as client:
+    options = SourceOptions(collection, timeout, cache_mb=0, log=log, hang_up=True)
+    with Client(Profile.load(profile), store, options) as client:
         pages = client.search_many(texts, k, rank=rank, where=conditions)
     for query, hits in zip(texts, pages, strict=True):
         if as_json:

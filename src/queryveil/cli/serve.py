@@ -2,16 +2,21 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from queryveil.cli.options import OtherCollectionOption, OtherStoreOption, ProfileOption, TimeoutOption
+from queryveil.cli.options import (
+    LogOption,
+    OtherCollectionOption,
+    OtherStoreOption,
+    ProfileOption,
+    TimeoutOption,
+)
+from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
 from queryveil.core.progress import disclose, say
 from queryveil.errors import StoreError, require
 from queryveil.server.access import TOKEN_VARIABLE, Access, is_loopback
-from queryveil.sources.cache import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from queryveil.stores.base import DEFAULT_TIMEOUT
 
 
@@ -25,11 +30,11 @@ def command(
     collection: OtherCollectionOption = None,
     cache_mb: Annotated[
         float, typer.Option(help="Megabytes of fetched rows to keep; 0 keeps none.")
-    ] = DEFAULT_MEGABYTES,
-    cache_seconds: Annotated[float, typer.Option(help="How long to keep fetched rows.")] = DEFAULT_SECONDS,
-    log: Annotated[
-        Path | None, typer.Option(help="Append time, anchor and profile checksum per request.")
-    ] = None,
+    ] = DEFAULT_CACHE_MEGABYTES,
+    cache_seconds: Annotated[
+        float, typer.Option(help="How long to keep fetched rows.")
+    ] = DEFAULT_CACHE_SECONDS,
+    log: LogOption = None,
     timeout: TimeoutOption = DEFAULT_TIMEOUT,
 ) -> None:
     """Answer POST /search over HTTP. Callers share a cache, so run one server per trust domain."""
@@ -48,9 +53,8 @@ def command(
         cache_seconds=cache_seconds,
         log=log,
     ) as client:
-        backend = client._connection.backend()  # refuses a bad URL now, not at the first search
         try:
-            backend.describe()
+            client._source.probe()  # refuses a bad URL now, not at the first search
         except StoreError as error:  # the store may only be starting later than this service
             disclose(f"warning: searches will fail until this is mended: {error}")
         with access.listen(port) as listener, suppress(KeyboardInterrupt):

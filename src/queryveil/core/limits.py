@@ -12,6 +12,7 @@ MAX_QUERY_CHARACTERS = 20_000
 MAX_FETCH = 10_000
 MAX_BITS = 16
 MAX_STEPS = 10_000_000
+DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS = 256, 300
 
 
 def check_range(name: str, value: object, low: int, high: int, why: str = "") -> None:

@@ -21,6 +21,13 @@ def row_terms(rows: Matrix, metric: Metric) -> tuple[Vector, Vector]:
     return scale, -squares / 2 if metric == "l2" else np.zeros_like(squares)
 
 
+def similarities(scores: Vector, query: Vector, metric: Metric) -> Vector:
+    """Scores in the form of `row_terms` as the metric's own value: cosine, dot product, or minus the distance."""
+    if metric == "l2":
+        return np.asarray(-np.sqrt(np.maximum(query @ query - 2 * scores, 0)))
+    return np.asarray(scores / np.linalg.norm(query)) if metric == "cosine" else scores
+
+
 def top(scores: NDArray[Any], count: int) -> Indices:
     """Positions of the `count` highest scores along the last axis, best first."""
     count = min(count, scores.shape[-1])
@@ -48,9 +55,9 @@ def nearest(queries: Matrix, rows: Matrix, metric: Metric, count: int) -> Indice
     return found
 
 
-def standardised(scores: Vector, depth: int | None = None) -> Vector:
-    """Scores in standard deviations from their mean, both judged on the first `depth`."""
-    head = scores[:depth]
-    centred = scores - head.sum() / len(head)
-    deviation = (centred[:depth] @ centred[:depth] / len(head)) ** 0.5
-    return np.asarray(centred / deviation if deviation > 1e-6 * abs(head[0]) else centred * 0)
+def standardised(scores: Vector, among: Indices | None = None) -> Vector:
+    """Scores in standard deviations from their mean, both judged `among` some positions, or among all."""
+    head = scores if among is None else scores[among]
+    mean = head.sum() / len(head)
+    deviation = ((head - mean) @ (head - mean) / len(head)) ** 0.5
+    return np.asarray((scores - mean) / deviation if deviation > 1e-6 * abs(head[0]) else scores * 0)

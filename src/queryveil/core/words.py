@@ -19,6 +19,7 @@ STOP_WORDS = frozenset(
 )
 
 _ASCII_FOLD = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
+_LOW_HALF = np.uint64(2**32 - 1)
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI")
 
@@ -67,34 +68,47 @@ def term_keys(some_terms: Iterable[str]) -> NDArray[np.uint32]:
     return np.array([zlib.crc32(term.encode()) for term in some_terms], dtype=np.uint32)
 
 
-def count_terms(texts: Sequence[str], wanted: Sequence[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """How often each wanted term is in each text, (terms, texts), and each text's length in words.
+class WordIndex:
+    """Where each word of some texts starts, sorted by its first letters.
 
     Splitting and stemming every word would cost more than the rest of a search. So words are found as
     array positions, and only those that begin like a wanted term are cut out and stemmed.
     """
-    pieces = [_spaced(text) for text in texts]
-    blob = b" ".join([b"", *pieces, b" " * 8])
-    letter = np.frombuffer(blob, dtype=np.uint8) != 32
-    edges = np.flatnonzero(letter[1:] != letter[:-1]) + 1
-    starts, ends = edges[::2], edges[1::2]
-    bounds = np.searchsorted(starts, np.cumsum([0, *(len(piece) + 1 for piece in pieces)]))
-    heads = np.ndarray((len(blob) - 7,), dtype="<u8", buffer=blob, strides=(1,))[starts]
 
-    alike = np.zeros(len(starts), dtype=bool)
-    for term in wanted:
-        # Stemming can rewrite a last letter to one of these: "cry" to "cri", "hoping" to "hope".
-        head = (term[:-1] if len(term) > 2 and term[-1] in "eil" else term).encode()[:8]
-        alike |= heads & np.uint64(256 ** len(head) - 1) == np.uint64(int.from_bytes(head, "little"))
-    found = np.flatnonzero(alike)
-    surface = [blob[a:b] for a, b in zip(starts[found].tolist(), ends[found].tolist(), strict=True)]
-    distinct = [word for word in map(bytes.decode, set(surface)) if word not in STOP_WORDS]
-    number = {term: position for position, term in enumerate(wanted)}
-    term_of = {w.encode(): number.get(stem, -1) for w, stem in zip(distinct, stems(distinct), strict=True)}
-    which = np.array([term_of.get(word, -1) for word in surface], dtype=np.intp)
-    cells = which * len(texts) + np.searchsorted(bounds, found, side="right") - 1
-    counts = np.bincount(cells[which >= 0], minlength=len(wanted) * len(texts))
-    return counts.reshape(len(wanted), len(texts)), np.diff(bounds)
+    BYTES_PER_CHARACTER = 2
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        pieces = [_spaced(text) for text in texts]
+        self._blob = b" ".join([b"", *pieces, b" " * 8])
+        letter = np.frombuffer(self._blob, dtype=np.uint8) != 32
+        starts = np.flatnonzero(letter[1:] > letter[:-1]) + 1
+        self._bounds = np.cumsum([0, *(len(piece) + 1 for piece in pieces)])
+        self.lengths = np.diff(np.searchsorted(starts, self._bounds))  # of each text, in words
+        self._heads = np.ndarray((len(self._blob) - 7,), dtype=">u8", buffer=self._blob, strides=(1,))
+        # A word's first four bytes above its position, so that one sort orders both.
+        self._entries = np.sort(self._heads[starts] & ~_LOW_HALF | starts.astype(np.uint64))
+
+    def count(self, term: str) -> NDArray[np.intp]:
+        """How often `term` is in each text."""
+        head = _kept_by_stemming(term).encode()[:8]
+        ends = [head[:4].ljust(8, filler) for filler in (b"\x00", b"\xff")]
+        first, last = self._entries.searchsorted(np.frombuffer(b"".join(ends), ">u8").astype(np.uint64))
+        starts = (self._entries[first:last] & _LOW_HALF).astype(np.intp)
+        starts = starts[self._heads[starts] >> np.uint64(64 - 8 * len(head)) == int.from_bytes(head)]
+        blob = self._blob
+        found = [blob[start : blob.index(32, start)] for start in starts.tolist()]
+        distinct = [word for word in map(bytes.decode, set(found)) if word not in STOP_WORDS]
+        forms = {word.encode() for word, stem in zip(distinct, stems(distinct), strict=True) if stem == term}
+        starts = starts[np.fromiter(map(forms.__contains__, found), bool, len(found))]
+        return np.bincount(self._bounds.searchsorted(starts, "right") - 1, minlength=len(self.lengths))
+
+
+def _kept_by_stemming(term: str) -> str:
+    """The start that every word with this stem has. Stemming mostly cuts, but it also writes a few endings."""
+    if len(term) > 2 and term.endswith("ie"):  # "dying" to "die"
+        return term[:-2]
+    # "hoping" to "hope", "cry" to "cri", "sensibility" to "sensibl", "skies" to "sky"
+    return term[:-1] if len(term) > 1 and term[-1] in "eily" else term
 
 
 def _spaced(text: str) -> bytes:

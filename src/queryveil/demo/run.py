@@ -12,7 +12,6 @@ from queryveil.demo.corpus import sample_rows
 from queryveil.encoders import DEFAULT_MODEL, Encoder, embed_public
 from queryveil.fitting.build import fit
 from queryveil.fitting.report import FitReport
-from queryveil.guards import AnchorGuard
 from queryveil.indexing import index
 from queryveil.profile import Profile
 from queryveil.stores.snapshot import Snapshot
@@ -64,18 +63,17 @@ def prepared() -> Iterator[Demo]:
 
 def search(demo: Demo, queries: Sequence[str]) -> list[Search]:
     """Each query's hits, with the vector that the store received as the titles nearest to it."""
-    guard = demo.profile.guard
-    assert isinstance(guard, AnchorGuard)
+    private = demo.profile.embed(queries)
+    plan = demo.profile.guard.plan(private.texts, private.exact)
+    sent = {number: request for request in plan for number in request.serves}
     with Client(demo.profile) as client:
-        pages, sent = client.search_many(queries, SHOWN), client.protect(queries)
+        pages = client.search_many(queries, SHOWN)
     return [
         Search(
             query,
-            hits=[hit.metadata["title"] for hit in hits],
-            anchor=int((guard.table == vector).all(axis=1).argmax()),
-            near_anchor=[demo.snapshot.rows.title(row) for row in nearest],
+            hits=[hit.metadata["title"] for hit in pages[number]],
+            anchor=sent[number].key or 0,
+            near_anchor=list(map(demo.snapshot.search(sent[number].payload, SHOWN).title, range(SHOWN))),
         )
-        for query, hits, vector, nearest in zip(
-            queries, pages, sent, demo.snapshot.nearest(sent, SHOWN), strict=True
-        )
+        for number, query in enumerate(queries)
     ]

@@ -11,7 +11,7 @@ from queryveil.errors import InputError, StoreError
 from queryveil.evaluation.drift import Drift, observe
 from queryveil.profile import Profile
 from queryveil.sampling.recall import RecallTest
-from queryveil.sources.remote import open_store
+from queryveil.sources.opening import open_store
 from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo
 
 _ESTIMATE_NOISE = 0.05  # an approximate index may answer the same search a little differently

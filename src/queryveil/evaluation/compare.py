@@ -1,6 +1,6 @@
 """`evaluate`: a profile's searches beside unprotected ones with the same ranking."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from queryveil.alignment import Aligned
-from queryveil.client import Client
-from queryveil.core.limits import check_choice
+from queryveil.client import answer
 from queryveil.core.progress import say
 from queryveil.errors import InputError, require
 from queryveil.evaluation.retrieval import score_run
 from queryveil.guards import NoGuard
 from queryveil.profile import Profile
-from queryveil.ranking.candidates import RANKS
+from queryveil.ranking import Ranking
 from queryveil.readers import read_beir, read_texts
 from queryveil.sampling.recall import TOP
 from queryveil.sampling.snapshots import take_snapshot
-from queryveil.sources.remote import open_store
+from queryveil.sources import Source, SourceOptions, open_source
+from queryveil.sources.opening import open_store
 from queryveil.stores.base import Backend, Store
 from queryveil.stores.snapshot import Snapshot
+from queryveil.types import Queries
 
 _MEASURES = ["nDCG@10", "R@10", "R@100", "Success@100"]
 
@@ -35,14 +36,15 @@ def evaluate(
     rank: str = "hybrid",
     store: str | Path | Store | Backend | None = None,
     collection: str | None = None,
+    log: str | Path | None = None,
 ) -> dict[str, Any]:
     """Measure a profile on a BEIR folder's judged queries, or on `queries` (a file or a list).
 
     The result has `recall` (the share of the exact vector's top 10 among the fetched rows), `overlap@10`
     (with the unprotected top 10 under the same `rank`) and, with judgements, `protected` and `unprotected`
     scores. The store sees only what a search would send: the unprotected side runs on a local snapshot.
+    `log` is as for `Client.open`.
     """
-    check_choice("rank", rank, RANKS)
     if (beir is None) == (queries is None):
         raise InputError("give either a BEIR folder (--beir) or queries (--queries)")
     judged = None
@@ -55,11 +57,16 @@ def evaluate(
     if not texts:
         raise InputError("there are no queries to evaluate")
     loaded = Profile.load(profile)
+    ranking = loaded.ranking(min(loaded.fetch, 101), rank)  # one spare, for a query that is itself a row
+    private = loaded.embed(texts)  # before the store is opened, which could otherwise time it
     with closing(open_store(loaded, store, collection)) as backend:
         snapshot = take_snapshot(backend, loaded.info, Aligned(loaded.encoder, loaded.alignment))
-        if judged and not {id_ for ids in judged.qrels.values() for id_ in ids} & set(snapshot.rows.ids):
-            raise InputError(f"no document judged in {beir} is in the store: is it the right collection?")
-        result, runs = compare(loaded, backend, snapshot, texts, rank)
+    if judged and not {id_ for ids in judged.qrels.values() for id_ in ids} & set(snapshot.rows.ids):
+        raise InputError(f"no document judged in {beir} is in the store: is it the right collection?")
+    options = SourceOptions(collection, cache_mb=0, log=log, hang_up=True)
+    with closing(open_source(loaded, store, options)) as source:
+        figures, runs = compare(loaded, source, snapshot, private, ranking)
+    result = {"queries": len(texts), "rank": rank, **figures}
     if judged:
         for side, run in runs.items():
             result[side] = score_run(dict(zip(judged.queries, run, strict=True)), judged.qrels, _MEASURES)
@@ -67,24 +74,20 @@ def evaluate(
 
 
 def compare(
-    profile: Profile, backend: Backend, snapshot: Snapshot, texts: Sequence[str], rank: str
+    profile: Profile, source: Source, snapshot: Snapshot, private: Queries, ranking: Ranking
 ) -> tuple[dict[str, Any], dict[str, list[list[str]]]]:
     """The figures that need no judgements, and both sides' ranked ids."""
     plain = replace(profile, guard=NoGuard(), info=snapshot.describe())
-    private = profile.embed(texts)
-    depth = min(profile.fetch, 101)  # one spare, for a query that is itself a row
-    say(f"Searching {len(texts):,} queries through the guard")
-    ranked = Client(profile, backend)._answer(private, depth, rank)
+    say(f"Searching {len(private):,} queries through the guard")
+    ranked = answer(profile, source, private, ranking)
     say("Searching them unprotected, on a local snapshot")
-    baseline = Client(plain, snapshot)._answer(private, depth, rank)
+    baseline = answer(plain, open_source(plain, snapshot), private, ranking)
     runs = {
         side: [[hit.id for hit in page.hits] for page in pages]
         for side, pages in (("protected", ranked), ("unprotected", baseline))
     }
     best = [[snapshot.rows.ids[i] for i in row] for row in snapshot.nearest(private.exact, TOP).tolist()]
     result = {
-        "queries": len(texts),
-        "rank": rank,
         "guard": profile.guard.kind,
         "fetch": profile.fetch,
         "snapshot_complete": snapshot.complete,
@@ -96,7 +99,7 @@ def compare(
     return result, runs
 
 
-def _share(wanted: Sequence[Sequence[str]], got: Sequence[Sequence[str]]) -> float:
+def _share(wanted: Sequence[Sequence[str]], got: Sequence[Iterable[str]]) -> float:
     return float(
         np.mean([len(set(a).intersection(b)) / max(1, len(a)) for a, b in zip(wanted, got, strict=True)])
     )

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from queryveil.core.parts import Saved
-from queryveil.guards.base import Guard
+from queryveil.guards.base import Guard, Request
 from queryveil.guards.router import Router
 from queryveil.types import Indices, Matrix
 
@@ -25,6 +25,13 @@ class AnchorGuard(Guard):
         return np.array(
             [self.router.route(text, vector, self.table) for text, vector in pairs], dtype=np.intp
         )
+
+    def plan(self, texts: Sequence[str], vectors: Matrix) -> list[Request]:
+        """Each anchor once, in table order, which says nothing of the order of the queries."""
+        served: dict[int, list[int]] = {}
+        for number, anchor in enumerate(self.route(texts, vectors).tolist()):
+            served.setdefault(anchor, []).append(number)
+        return [Request(anchor, self.table[anchor], served[anchor]) for anchor in sorted(served)]
 
     def protect(self, texts: Sequence[str], vectors: Matrix) -> Matrix:
         return self.table[self.route(texts, vectors)]

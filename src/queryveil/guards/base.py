@@ -4,12 +4,22 @@ import math
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.parts import Saved
-from queryveil.types import Matrix
+from queryveil.types import Matrix, Vector
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    """One thing to ask the store. Nothing else about a query may leave the machine."""
+
+    key: int | None  # its place in the guard's table of fixed requests, if the guard has one
+    payload: Vector
+    serves: Sequence[int]  # the positions in the batch of the queries that its rows answer
 
 
 class Guard(ABC):
@@ -17,6 +27,11 @@ class Guard(ABC):
 
     kind: str
     randomised: bool = False
+    bits: int | None = None  # the most that one search reveals, if the guard sets a limit
+
+    def plan(self, texts: Sequence[str], vectors: Matrix) -> list[Request]:
+        """The requests for a batch, in the order in which they are sent. Planning sends nothing."""
+        return [Request(None, sent, [number]) for number, sent in enumerate(self.protect(texts, vectors))]
 
     @abstractmethod
     def protect(self, texts: Sequence[str], vectors: Matrix) -> Matrix:

@@ -1,7 +1,6 @@
 """All that `fit` learned, and the part of a query's path that comes before the guard."""
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,27 +10,20 @@ from numpy.typing import NDArray
 
 from queryveil import alignment, guards
 from queryveil.alignment import Alignment
-from queryveil.core.limits import check_query, check_vectors
+from queryveil.core.limits import check_choice, check_query, check_range, check_vectors
 from queryveil.core.parts import Saved, restore
 from queryveil.encoders import Encoder
-from queryveil.errors import InputError, ProfileError, QueryveilWarning
+from queryveil.errors import InputError, ProfileError, warn
 from queryveil.guards import Guard
 from queryveil.profile import storage
-from queryveil.ranking.cross_encoder import CrossEncoder
+from queryveil.ranking import RANKS, Ranking
+from queryveil.ranking.cross_encoder import CrossEncoder, default_cross_encoder
 from queryveil.ranking.lexicon import Lexicon
 from queryveil.stores.base import StoreInfo, StoreSettings
-from queryveil.types import Matrix, Vector
+from queryveil.stores.filters import check_filter
+from queryveil.types import Matrix, Queries, Vector
 
 Query: TypeAlias = str | NDArray[Any] | Sequence[float]
-
-
-@dataclass(frozen=True, repr=False)  # no repr: a traceback that shows locals must not show these
-class Queries:
-    """Private queries: texts ("" for one given as a vector), and vectors in the local and store's spaces."""
-
-    texts: list[str]
-    local: Matrix
-    exact: Matrix
 
 
 @dataclass(frozen=True)
@@ -86,8 +78,7 @@ class Profile:
         local[written], cut = self.encoder.encode_counting_cuts([texts[number] for number in written])
         if cut:
             limit = self.encoder.recipe.max_tokens
-            message = f"{cut} of {len(given)} queries were truncated to the encoder's {limit} tokens"
-            warnings.warn(message, QueryveilWarning, stacklevel=3)
+            warn(f"{cut} of {len(given)} queries were truncated to the encoder's {limit} tokens")
         check_vectors(local, "the query's vector")
         # One at a time, because matrix products round differently at different sizes.
         exact = np.empty((len(given), self.info.dimension or local.shape[1]), dtype=np.float32)
@@ -95,6 +86,14 @@ class Profile:
             exact[number] = self.alignment.apply([text], local[number : number + 1])[0]
         check_vectors(exact, "the query's aligned vector")
         return Queries(texts, local, exact)
+
+    def ranking(self, k: int, rank: str = "hybrid", where: Mapping[str, Any] | None = None) -> Ranking:
+        """Check a search's options. Any model that they need is loaded now, before a request is sent."""
+        check_range("k", k, 1, self.fetch, " (the profile's fetch)")
+        check_choice("rank", rank, RANKS)
+        conditions = None if where is None else check_filter(where)
+        reader = (self.cross_encoder or default_cross_encoder()) if rank == "cross-encoder" else None
+        return Ranking(k, rank != "vector", reader, conditions)
 
     def _as_vector(self, query: object, name: str) -> Vector:
         try:

@@ -1,72 +1,27 @@
-"""Ordering fetched rows with the exact query."""
+"""What ranking needs from the rows that a source gave."""
 
-import copy
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from queryveil.core.similarity import row_terms, standardised, top
-from queryveil.ranking.cross_encoder import CrossEncoder
-from queryveil.ranking.lexicon import Lexicon
 from queryveil.stores.base import Filter
-from queryveil.stores.filters import matches
-from queryveil.types import Hit, Matrix, Metric, Rows, Vector
-
-RANKS = ("vector", "hybrid", "cross-encoder")
-HYBRID_DEPTH = 100
-CROSS_ENCODER_DEPTH = 10
+from queryveil.types import Encoded, Indices, Rows, Vector
 
 
-class Candidates:
-    """The rows of one reply, ready to be ranked for any query. Never changed, so threads can share it."""
+class Scored(NamedTuple):
+    """The rows that a query may be answered with, and a number per row for each way of matching."""
 
-    def __init__(self, rows: Rows, vectors: Matrix, metric: Metric) -> None:
-        self.rows, self._vectors, self._metric = rows, vectors, metric
-        self._scale, self._bias = row_terms(vectors, metric)
+    similarities: Vector  # cosine, dot product, or minus the distance
+    words: Vector | None  # BM25, if it was asked for
+    take: Callable[[Indices], Rows]  # the rows at these positions
+    ids: Iterable[str]  # of every row that was looked at
+
+
+class Candidates(Protocol):
+    """Rows that are ready to be scored for any query, from any thread."""
 
     @property
-    def size(self) -> int:
-        """Roughly the bytes it holds."""
-        text = sum(map(len, self.rows.texts)) + len(str(self.rows.metadata[:20])) * len(self.rows) // 20
-        return self._vectors.nbytes + text + 400 * len(self.rows)
+    def shortfall(self) -> str:
+        """What the caller should be told about these rows, or ""."""
 
-    def rank(
-        self,
-        text: str,
-        vector: Vector,
-        k: int,
-        *,
-        lexicon: Lexicon | None = None,
-        cross_encoder: CrossEncoder | None = None,
-        where: Filter | None = None,
-    ) -> list[Hit]:
-        """The best `k` by vector, then with BM25 if given a lexicon, then with the cross-encoder if given."""
-        scores = self._similarities(vector)
-        usable = np.isfinite(scores)
-        if where:
-            usable &= np.array([matches(metadata, where) for metadata in self.rows.metadata], dtype=bool)
-        kept = np.flatnonzero(usable)
-        kept = kept[top(scores[kept], max(k, HYBRID_DEPTH))]
-        scores = scores[kept]
-        if lexicon and text and len(kept):
-            words = lexicon.scores(text, [self.rows.texts[i] for i in kept.tolist()])
-            # Judged at a fixed depth, so that asking for more hits changes no score.
-            scores = standardised(scores, HYBRID_DEPTH) + standardised(words, HYBRID_DEPTH)
-            order = top(scores, max(k, CROSS_ENCODER_DEPTH))
-            kept, scores = kept[order], scores[order]
-        if cross_encoder and text and len(kept):
-            best = kept[:CROSS_ENCODER_DEPTH].tolist()
-            read = standardised(cross_encoder.scores(text, [self.rows.texts[i] for i in best]))
-            scores[: len(best)] += (read - read.min()) * scores[: len(best)].std()
-        order = top(scores, k)
-        rows = self.rows
-        return [
-            Hit(rows.ids[i], score, rows.texts[i], copy.deepcopy(rows.metadata[i]))
-            for i, score in zip(kept[order].tolist(), scores[order].tolist(), strict=True)
-        ]
-
-    def _similarities(self, query: Vector) -> Vector:
-        """Cosine, dot product, or minus the distance."""
-        scores: Vector = (self._vectors @ query) * self._scale + self._bias
-        if self._metric == "l2":
-            return np.asarray(-np.sqrt(np.maximum(query @ query - 2 * scores, 0)))
-        return np.asarray(scores / np.linalg.norm(query)) if self._metric == "cosine" else scores
+    def score(self, query: Encoded, where: Filter | None, *, words: bool) -> Scored:
+        """Of the rows that pass `where`."""

@@ -1,6 +1,7 @@
 """A model that reads the query and a row together, without torch."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +43,9 @@ class CrossEncoder:
     @classmethod
     def restore(cls, saved: Saved) -> "CrossEncoder":
         return cls(saved.files["model.onnx"], saved.files["tokenizer.json"], saved.settings["max_tokens"])
+
+
+@cache
+def default_cross_encoder() -> CrossEncoder:
+    """For a profile that holds none. It may have to be downloaded."""
+    return CrossEncoder.load()

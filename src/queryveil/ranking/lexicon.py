@@ -1,6 +1,5 @@
-"""BM25 over a few rows, with the whole store's word statistics."""
+"""BM25 over fetched rows, with the whole store's word statistics."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.parts import Saved
-from queryveil.core.words import count_terms, term_keys, terms
+from queryveil.core.words import WordIndex, term_keys, terms
 from queryveil.types import Vector
 
 _K1, _B = 1.2, 0.75
@@ -29,14 +28,16 @@ class Lexicon:
     rows: int
     mean_length: float
 
-    def scores(self, query: str, texts: Sequence[str]) -> Vector:
+    def scores(self, query: str, texts: WordIndex) -> Vector:
         wanted = list(dict.fromkeys(terms(query)))
-        if not wanted or not len(self.keys):
-            return np.zeros(len(texts), dtype=np.float32)
+        if not wanted:
+            return np.zeros(len(texts.lengths), dtype=np.float32)
         keys = term_keys(wanted)
-        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        spread = np.where(self.keys[at] == keys, self.spread[at], 1).astype(np.float32)
-        counts, lengths = count_terms(texts, wanted)
+        spread = np.ones(len(keys), dtype=np.float32)
+        if len(self.keys):
+            at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            spread = np.where(self.keys[at] == keys, self.spread[at], 1).astype(np.float32)
+        counts, lengths = np.stack([texts.count(term) for term in wanted]), texts.lengths
         return np.asarray(bm25(counts, lengths / self.mean_length, spread[:, None], self.rows).sum(axis=0))
 
     def save(self) -> Saved:

@@ -1,1 +1,15 @@
-"""Where a search's rows come from. Nothing here ever sees a query."""
+"""Where a search's rows come from. Fetching them never involves a query."""
+
+from queryveil.profile import Profile
+from queryveil.sources.base import Source, SourceOptions
+from queryveil.sources.opening import StoreArgument
+from queryveil.sources.remote import Remote
+
+__all__ = ["Source", "SourceOptions", "open_source"]
+
+
+def open_source(
+    profile: Profile, store: StoreArgument = None, options: SourceOptions | None = None
+) -> Source:
+    """The source that answers the profile's requests. Nothing connects until the first of them."""
+    return Remote(profile, store, options or SourceOptions())

@@ -1,43 +1,48 @@
-"""Anchors' rows kept in memory, so that a later search under the same anchor sends nothing."""
+"""Replies kept in memory, so that a later search with the same request sends nothing."""
 
 import threading
 import time
-from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 
-from queryveil.errors import InputError
-from queryveil.ranking.candidates import Candidates
+from cachetools import TTLCache
 
-DEFAULT_MEGABYTES, DEFAULT_SECONDS = 256, 300
+from queryveil.core.forks import renew_after_fork
+from queryveil.ranking.reply import Reply
 
 
-class RowCache:
+class ReplyCache:
     """Least recently used goes first. It holds the store's rows and nothing of any query."""
 
     def __init__(self, megabytes: float, seconds: float) -> None:
-        if not (megabytes >= 0 and seconds >= 0):
-            raise InputError("the cache's size and expiry must be zero or more")
         self._room, self._seconds = megabytes * 1e6, seconds
-        self._entries: OrderedDict[int, tuple[Candidates, int, float]] = OrderedDict()
-        self._used = 0
+        renew_after_fork(self)
+
+    def renew(self) -> None:
         self._lock = threading.Lock()
+        self._awaited: dict[int, Future[Reply]] = {}
+        self._kept: TTLCache[int, Reply] = TTLCache(
+            self._room, self._seconds, time.monotonic, lambda reply: reply.size
+        )
 
-    def get(self, anchor: int) -> Candidates | None:
+    def get(self, key: int, send: Callable[[], Reply]) -> Reply:
+        """The kept reply, or else `send()`. Threads that miss together share one request, and its failure.
+
+        cachetools' own way would have them try in turn after a failure, and wait a time-out each.
+        """
+        ours: Future[Reply] = Future()
         with self._lock:
-            if anchor not in self._entries or self._entries[anchor][2] <= time.monotonic():
-                self._drop(anchor)
-                return None
-            self._entries.move_to_end(anchor)
-            return self._entries[anchor][0]
-
-    def put(self, anchor: int, candidates: Candidates) -> None:
-        size = candidates.size
-        with self._lock:
-            self._drop(anchor)
-            self._entries[anchor] = (candidates, size, time.monotonic() + self._seconds)
-            self._used += size
-            while self._used > self._room:
-                self._drop(next(iter(self._entries)))
-
-    def _drop(self, anchor: int) -> None:
-        if anchor in self._entries:
-            self._used -= self._entries.pop(anchor)[1]
+            with suppress(KeyError):
+                return self._kept[key]
+            awaited = self._awaited.setdefault(key, ours)
+        if awaited is ours:
+            try:
+                ours.set_result(send())
+            except BaseException as error:
+                ours.set_exception(error)
+            with self._lock, suppress(ValueError):  # raised for a reply that is larger than the whole cache
+                del self._awaited[key]
+                if ours.exception() is None:
+                    self._kept[key] = ours.result()
+        return awaited.result()

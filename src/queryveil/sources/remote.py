@@ -1,75 +1,54 @@
-"""The one place where a client's requests leave the machine."""
+"""The store itself, behind its cache and log: the one place where a search's requests leave the machine."""
 
-import json
-import os
 import threading
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial
 
+from queryveil.core.forks import renew_after_fork
 from queryveil.core.limits import check_vectors
-from queryveil.errors import InputError, QueryveilError, StoreError
+from queryveil.core.progress import track
+from queryveil.errors import StoreError
+from queryveil.guards.base import Request
 from queryveil.profile import Profile
-from queryveil.stores import as_backend, open_backend
-from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store
-from queryveil.types import Rows, Vector
+from queryveil.ranking.reply import Reply
+from queryveil.sources import log
+from queryveil.sources.base import Group, Source, SourceOptions
+from queryveil.sources.cache import ReplyCache
+from queryveil.sources.holding import Held
+from queryveil.sources.opening import StoreArgument, is_object, open_store
+from queryveil.stores.base import Backend
+from queryveil.types import Rows
 
-StoreArgument = str | Path | Store | Backend | None
-
-
-def open_store(
-    profile: Profile,
-    store: StoreArgument = None,
-    collection: str | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
-) -> Backend:
-    """The profile's own store, or `store` read with the profile's settings."""
-    if store is not None and not isinstance(store, str | Path):
-        if profile.store.filter and not isinstance(store, Backend):
-            raise InputError("this profile has a server-side filter, so its store must be given as a URL")
-        return as_backend(store, profile.info.metric)
-    url = profile.store.url if store is None else str(store)
-    if not url:
-        raise InputError("this profile was fitted on a Store object, so pass the store to it too")
-    changes = {"url": url, "collection": collection or profile.store.collection}
-    return open_backend(profile.store.model_copy(update=changes), timeout)
+_SENDING: ContextVar[int | None] = ContextVar("the key of the request that this thread is sending")
 
 
-class Connection:
+class Remote(Source):
     """Opens the store at the first request, so that bad input and `protect` never touch it."""
 
-    def __init__(
-        self,
-        profile: Profile,
-        store: StoreArgument = None,
-        collection: str | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-        log: str | Path | None = None,
-    ) -> None:
-        if not timeout > 0:
-            raise InputError(f"the timeout must be above 0 seconds, not {timeout}")
-        self._profile, self._where, self._log = profile, (store, collection, timeout), log
+    def __init__(self, profile: Profile, store: StoreArgument, options: SourceOptions) -> None:
+        self._profile, self._store, self._options = profile, store, options
+        self._cache = ReplyCache(options.cache_mb, options.cache_seconds)
         self._backend: Backend | None = None
+        renew_after_fork(self)
+
+    def renew(self) -> None:
         self._lock = threading.Lock()
 
-    def fetch(self, vector: Vector, anchor: int | None) -> Rows:
-        """One request for the profile's fixed number of rows. `vector` must be the guard's output."""
-        check_vectors(vector[None], "the vector to send")
-        backend = self.backend()
-        if self._log is not None:
-            self._record(self._log, anchor)
-        rows = backend.search(vector.copy(), self._profile.fetch)
-        if len(rows) and rows.vectors is not None and rows.vectors.shape[1] != len(vector):
-            raise StoreError(
-                f"the collection has {rows.vectors.shape[1]} dimensions and the profile has {len(vector)}: "
-                "run fit on this collection"
-            )
-        return rows
+    def fetch(self, plan: Sequence[Request]) -> Iterator[Group]:
+        """A group ends when its rows fill the room, which depends only on what the store itself sent."""
+        held = Held(self._reply)
+        for number, request in enumerate(track(plan, "Searching") if len(plan) > 1 else plan, 1):
+            send = partial(self._send, request)
+            held.add(request, send() if request.key is None else self._cache.get(request.key, send))
+            if held.full or number == len(plan):
+                if self._options.hang_up:
+                    self.close()
+                yield held
+                held = Held(self._reply)
 
-    def backend(self) -> Backend:
-        with self._lock:
-            if self._backend is None:
-                self._backend = open_store(self._profile, *self._where)
-            return self._backend
+    def probe(self) -> None:
+        self._open().describe()
 
     def close(self) -> None:
         with self._lock:
@@ -77,13 +56,37 @@ class Connection:
         if backend is not None:
             backend.close()
 
-    def _record(self, log: str | Path, anchor: int | None) -> None:
-        """Written before the request, so that nothing is ever sent unrecorded."""
-        entry = {"time": datetime.now(UTC).isoformat(), "anchor": anchor, "profile": self._profile.checksum}
-        try:
-            with open(log, "a", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
-                file.write(json.dumps(entry) + "\n")
-        except OSError as error:
-            raise QueryveilError(
-                f"cannot write the log {log} ({error.strerror}), so nothing was sent"
-            ) from None
+    def _send(self, request: Request) -> Reply:
+        """One request for the profile's fixed number of rows."""
+        vector = request.payload
+        check_vectors(vector[None], "the vector to send")
+        backend = self._open()
+        _SENDING.set(request.key)
+        if is_object(self._store):  # a built-in store calls this itself, since it may send twice
+            self._record()
+        rows = backend.search(vector.copy(), self._profile.fetch)
+        if len(rows) and rows.vectors is not None and rows.vectors.shape[1] != len(vector):
+            raise StoreError(
+                f"the collection has {rows.vectors.shape[1]} dimensions and the profile has {len(vector)}: "
+                "run fit on this collection"
+            )
+        return self._reply(rows)
+
+    def _reply(self, rows: Rows) -> Reply:
+        profile = self._profile
+        expected = min(profile.fetch, profile.info.rows or 1)
+        return Reply(rows, profile.info.metric, profile.lexicon, profile.encoder, expected)
+
+    def _record(self) -> None:
+        if self._options.log is not None:
+            log.record(self._options.log, _SENDING.get(), self._profile.checksum)
+
+    def _open(self) -> Backend:
+        profile, options = self._profile, self._options
+        with self._lock:
+            if self._backend is None:
+                where = (self._store, options.collection, options.timeout)
+                self._backend = open_store(
+                    profile, *where, before_send=self._record, metric=profile.info.metric
+                )
+            return self._backend

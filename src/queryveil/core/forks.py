@@ -1,0 +1,27 @@
+"""Letting an object renew its locks in a forked process, where the threads that held them are gone."""
+
+import os
+from typing import Protocol
+from weakref import WeakSet
+
+
+class Renewable(Protocol):
+    def renew(self) -> None: ...
+
+
+_WATCHED: WeakSet[Renewable] = WeakSet()
+
+
+def renew_after_fork(owner: Renewable) -> None:
+    """Call `owner.renew()` now, and again first thing in every forked child."""
+    owner.renew()
+    _WATCHED.add(owner)
+
+
+def _renew_all() -> None:
+    for owner in list(_WATCHED):
+        owner.renew()
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(after_in_child=_renew_all)

@@ -1,0 +1,72 @@
+"""From scored rows to hits: by vector, then with the words, then with the cross-encoder."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from queryveil.core.similarity import standardised, top
+from queryveil.errors import warn
+from queryveil.ranking.candidates import Candidates, Scored
+from queryveil.ranking.cross_encoder import CrossEncoder
+from queryveil.stores.base import Filter
+from queryveil.types import Encoded, Hit, Vector
+
+RANKS = ("vector", "hybrid", "cross-encoder")
+HYBRID_DEPTH = 100
+CROSS_ENCODER_DEPTH = 10
+
+
+class Page(NamedTuple):
+    hits: list[Hit]
+    fetched: Iterable[str]  # the ids of all the rows that were ranked
+    shortfalls: tuple[str, str]  # of the rows, and of the hits; "" for none
+
+
+@dataclass(frozen=True, repr=False)  # no repr: `where` is private
+class Ranking:
+    """The best `k` by vector, with BM25 if `words`, and with a cross-encoder if one is given.
+
+    No score depends on `k`, so asking for more hits only adds to the end of the list.
+    """
+
+    k: int
+    words: bool = True
+    cross_encoder: CrossEncoder | None = None
+    where: Filter | None = None
+
+    def page(self, candidates: Candidates, query: Encoded) -> Page:
+        scored = candidates.score(query, self.where, words=self.words and bool(query.text))
+        reader = self.cross_encoder if query.text else None
+        scores = _fused(scored)
+        best = top(scores, max(self.k, CROSS_ENCODER_DEPTH) if reader else self.k)
+        rows, scores = scored.take(best), scores[best]
+        if reader and len(best):
+            read = standardised(reader.scores(query.text, rows.texts[:CROSS_ENCODER_DEPTH]))
+            scores[: len(read)] += (read - read.min()) * scores[: len(read)].std()
+        hits = [
+            Hit(rows.ids[i], float(scores[i]), rows.texts[i], copy.deepcopy(rows.metadata[i]))
+            for i in top(scores, self.k).tolist()
+        ]
+        few = f"fewer than {self.k} of the rows at hand pass the filter, which is applied locally"
+        return Page(
+            hits, scored.ids, (candidates.shortfall, few if self.where and len(hits) < self.k else "")
+        )
+
+
+def report_shortfalls(pages: Sequence[Page]) -> None:
+    """One warning of each kind for a whole batch."""
+    for messages in zip(*(page.shortfalls for page in pages), strict=True):
+        if message := next(filter(None, messages), ""):
+            warn(message)
+
+
+def _fused(scored: Scored) -> Vector:
+    """Each way of matching counts in standard deviations among the rows that either puts near the top."""
+    if scored.words is None or not len(scored.words):
+        return scored.similarities
+    by_words = top(scored.words, HYBRID_DEPTH)
+    head = np.union1d(top(scored.similarities, HYBRID_DEPTH), by_words[scored.words[by_words] > 0])
+    return standardised(scored.similarities, head) + standardised(scored.words, head)

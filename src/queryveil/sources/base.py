@@ -1,0 +1,52 @@
+"""What the path of a search needs from a source of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
+from queryveil.errors import InputError
+from queryveil.guards.base import Request
+from queryveil.ranking import Candidates
+from queryveil.stores.base import DEFAULT_TIMEOUT
+
+Group: TypeAlias = Iterable[tuple[Request, Candidates]]
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """The arguments of `Client.open`, and one more.
+
+    `hang_up` closes the connection after the last reply. A process that searches once must, or the store
+    could tell how long the ranking took.
+    """
+
+    collection: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    cache_mb: float = DEFAULT_CACHE_MEGABYTES
+    cache_seconds: float = DEFAULT_CACHE_SECONDS
+    log: str | Path | None = None
+    hang_up: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.timeout > 0:
+            raise InputError(f"the timeout must be above 0 seconds, not {self.timeout}")
+        if not (self.cache_mb >= 0 and self.cache_seconds >= 0):
+            raise InputError("the cache's size and expiry must be zero or more")
+
+
+class Source(ABC):
+    """Safe across threads and forks."""
+
+    @abstractmethod
+    def fetch(self, plan: Sequence[Request]) -> Iterator[Group]:
+        """The rows for each request, in the plan's order. A group is given once all its rows are here."""
+
+    @abstractmethod
+    def probe(self) -> None:
+        """Raise now what the first search would: `StoreError` for what may pass, another error for what will not."""
+
+    @abstractmethod
+    def close(self) -> None: ...
