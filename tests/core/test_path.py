@@ -69,10 +69,10 @@ def test_shared_rows_and_groups_change_no_hit_and_no_request(profile, recorder, 
     monkeypatch.setattr(holding, "WHOLE_BYTES", 0)
     assert Client(profile, recorder).search_many(QUERIES * 2) == plain
     events.clear(), recorder.sent.clear()
-    monkeypatch.setattr(holding, "MOST_BYTES", 300_000)
+    monkeypatch.setattr(holding, "MOST_BYTES", 1)
     assert Client(profile, recorder).search_many(QUERIES * 2) == plain
     assert recorder.sent == sent
-    assert events == (["reply"] * 2 + ["rank"] * 4) * 2
+    assert events == ["reply", "rank", "rank"] * 4
 
 
 def test_a_batch_holds_a_row_once_however_many_replies_have_it(profile, sample, monkeypatch):

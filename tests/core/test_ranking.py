@@ -12,7 +12,10 @@ from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder
 from queryveil.ranking.reply import Reply
 from queryveil.types import Encoded, Rows
 
-PIECES = "dying die skies sky Hoping hopes cry cries ability abilities the a x X-ray café CAFE naïve 糖尿病 Диабет ’s 12.5 — \0 \n"
+PIECES = (
+    "dying die skies sky Hoping hopes cry cries ability abilities the a x X-ray "
+    "café CAFE naïve 糖尿病 Диабет ’s 12.5 — \0 \n"
+)
 texts = st.lists(st.sampled_from(PIECES.split(" ")) | st.text(max_size=4), max_size=12).map(" ".join)
 
 
