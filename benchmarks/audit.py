@@ -1,4 +1,4 @@
-"""The audit of the none, gaussian and anchor guards on one collection, as a table for docs/audit.md.
+"""The audit of the none, gaussian and anchor guards on one collection, as a table for benchmarks/results/audit.md.
 
     python -m benchmarks.audit --corpus mixed --questions questions.txt --out results
 

@@ -30,7 +30,7 @@ def missing(reason):
 
 def program(name, folder=None):
     path = os.pathsep.join(filter(None, [folder, str(Path(sys.executable).parent), os.environ["PATH"]]))
-    return shutil.which(name, path=path) or missing(f"{name} is not installed: see docs/stores.md")
+    return shutil.which(name, path=path) or missing(f"{name} is not installed: see CONTRIBUTING.md")
 
 
 class Server:
@@ -165,7 +165,7 @@ def running(kind):
 def postgres():
     with running(Postgres) as server:
         if not server.sql("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
-            missing(f"the PostgreSQL in {server.bin} has no pgvector: see docs/stores.md")
+            missing(f"the PostgreSQL in {server.bin} has no pgvector: see CONTRIBUTING.md")
         server.sql("CREATE EXTENSION vector")
         yield server
 

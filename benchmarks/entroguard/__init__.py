@@ -1,1 +1,1 @@
-"""EntroGuard's tables and figures, against a static and an adaptive attacker. See docs/entroguard.md."""
+"""EntroGuard's tables and figures, against a static and an adaptive attacker. See benchmarks/results/."""

@@ -68,7 +68,7 @@ class Vendor(JsonServer):
 
 def test_the_barest_vendor_in_the_docs(sample, tmp_path, monkeypatch, pytestconfig):
     (example,) = re.findall(
-        r"```python\n(.*?)```", (pytestconfig.rootpath / "docs/stores.md").read_text(), re.S
+        r"```python\n(.*?)```", (pytestconfig.rootpath / "docs/guides/own-store.md").read_text(), re.S
     )
     monkeypatch.chdir(tmp_path)
     vendor = Vendor(sample).start()

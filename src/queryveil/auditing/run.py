@@ -61,7 +61,7 @@ def audit(
 ) -> Report:
     """Play the provider against a profile, and write report.html and report.json into `out`, if given.
 
-    The arguments are the flags of `queryveil audit` (docs/audit.md). `queries`, `texts` and each secret's
+    The arguments are the flags of `queryveil audit` (docs/guides/audit.md). `queries`, `texts` and each secret's
     values are a file or a list. The store is read once, the same way whatever the queries are. The result
     has `worst_leak` (None if nothing could be concluded), `leaks` by attack, and `passed` (None without
     `max_leak`); its `str()` is a summary that holds no query. A failed gate raises nothing.

@@ -27,7 +27,8 @@ def command(
     model: ModelOption = None,
     collection: CollectionOption = DEFAULT_COLLECTION,
     align: Annotated[
-        str | None, Option(help="The map into the store's space (docs/alignment.md).", show_default="chosen")
+        str | None,
+        Option(help="The map into the store's space (docs/guides/alignment.md).", show_default="chosen"),
     ] = None,
     provider: Annotated[
         str | None, Option(help="Embeds --texts: openai:MODEL, cohere:MODEL, bedrock:MODEL or local:MODEL.")

@@ -67,7 +67,7 @@ def fit(
 ) -> FitReport:
     """Learn all that private search of `store` needs, and write it to the folder `out` in one step.
 
-    The arguments are the flags of `queryveil fit` (docs/cli.md). `store` is a URL or a `Store`; `provider`
+    The arguments are `queryveil fit`'s (docs/reference/commands.md). `store` is a URL or a `Store`; `provider`
     may be a function from a list of texts to their vectors; `texts` is a file or a list. The provider may
     see `texts`, so they must not be private queries.
 

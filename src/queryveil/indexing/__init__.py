@@ -42,7 +42,8 @@ def index(
     is given; those must then have the dimension of `model`, if one is named.
 
     Raises `InputError` for an unusable corpus or vectors, and `StoreError` if the store cannot be written
-    or another tool made the collection. Old rows survive any failure.
+    or another tool made the collection. Old rows survive a failure, except on Pinecone, which is
+    overwritten in place.
     """
     check_choice("the metric", metric, get_args(Metric))
     rows = corpus if isinstance(corpus, Rows) else read_corpus(Path(corpus))
