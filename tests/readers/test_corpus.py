@@ -3,13 +3,11 @@ import io
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from queryveil import InputError
 from queryveil.readers import read_beir, read_corpus
-from queryveil.readers.passages import MAX_PASSAGE_CHARACTERS, split_text
 from queryveil.types import Rows
+from tests.readers.files import write
 
 TABLE = [
     ["id", "title", "text", "ward"],
@@ -28,13 +26,6 @@ def as_csv(rows=TABLE, **dialect):
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(rows)
     return text.getvalue()
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder
 
 
 RECORDS = [dict(zip(TABLE[0], row, strict=True)) for row in TABLE[1:]]
@@ -88,40 +79,6 @@ def test_a_cell_can_be_longer_than_the_csv_modules_default_limit(tmp_path):
 def test_a_file_that_cannot_be_read_rightly_is_refused(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause):
         read_corpus(write(tmp_path, {name: content}) / name)
-
-
-def test_a_folder_gives_short_files_whole_and_long_ones_by_section(tmp_path):
-    sentence = "Drink plenty of water every day. "
-    guide = (
-        "---\nauthor: x\n---\n# Guide\n\n## Fluids ##\n\n" + sentence * 40 + "\n\n"
-        "## Using C#\n\n```\n# a comment, not a heading\n```\n"
-    )
-    files = {"b/guide.md": guide, "a.TXT": "\ufeffShort.\r\nNote.\r\n", "empty.md": "", "scan.pdf": b"\xff"}
-    rows = read_corpus(write(tmp_path, files | {".git/x.txt": "hidden", "._a.txt": b"\x00\xff"}))
-    assert rows.ids == ["a.TXT", "b/guide.md#1", "b/guide.md#2", "b/guide.md#3"]
-    assert [entry["title"] for entry in rows.metadata] == ["a", "Fluids", "Fluids", "Using C#"]
-    assert rows.metadata[1]["source"] == "b/guide.md"
-    assert rows.texts[0] == "Short.\nNote."
-    assert rows.texts[1].startswith("# Guide") and rows.texts[1].endswith("every day.")
-    assert " ".join(rows.texts).count(sentence.strip()) == 40
-
-
-def test_a_folder_without_documents_and_a_missing_path_are_named(tmp_path):
-    with pytest.raises(InputError, match=r"no \.txt or \.md files"):
-        read_corpus(write(tmp_path, {"scan.pdf": b"\xff"}))
-    with pytest.raises(InputError, match="no file or folder"):
-        read_corpus(tmp_path / "nope")
-
-
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(
-    st.lists(st.tuples(st.sampled_from(["word ", "End. ", "\n\n", "头痛。", "x", " "]), st.integers(1, 700)))
-)
-def test_passages_are_short_and_lose_nothing(runs):
-    text = "".join(piece * count for piece, count in runs)
-    passages = list(split_text(text))
-    assert all(0 < len(passage) <= MAX_PASSAGE_CHARACTERS for passage in passages)
-    assert "".join("".join(passages).split()) == "".join(text.split())
 
 
 BEIR = {

@@ -13,7 +13,10 @@ from queryveil.types import Metric
 
 def command(
     corpus: Annotated[
-        Path, typer.Argument(help="A BEIR folder, a JSON Lines or CSV file, or a folder of .txt and .md.")
+        Path,
+        typer.Argument(
+            help="A BEIR folder, a JSON Lines or CSV file, or a folder of text, Markdown, HTML, Word and PDF."
+        ),
     ],
     store: StoreOption,
     model: ModelOption = None,

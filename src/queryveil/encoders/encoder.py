@@ -77,8 +77,7 @@ class Encoder:
         return encoder
 
     def _tokenize(self, texts: Sequence[str], role: Role = "query") -> list[Any]:
-        whole = [self.recipe.prefix(role) + text for text in texts]
-        return [self.network.tokenizer.encode(t.lower() if self.recipe.lowercase else t) for t in whole]
+        return [self.network.tokenizer.encode(self.recipe.prepare(text, role)) for text in texts]
 
     def _vector(self, tokens: Matrix) -> Matrix:
         return self.recipe.finish(tokens, self.weights)

@@ -9,10 +9,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from safetensors.numpy import load_file
 
+from queryveil.core.limits import MAX_QUERY_CHARACTERS
 from queryveil.core.similarity import unit
 from queryveil.encoders.source import read_json
 from queryveil.errors import ModelError
 from queryveil.types import Matrix, Role, Vector
+
+_LONGEST_TOKEN = 100  # characters
 
 # In the order in which sentence-transformers joins them when a model names several.
 _POOLING: dict[str, Callable[[Matrix], Any]] = {
@@ -49,6 +52,11 @@ class Recipe(BaseModel):
 
     def prefix(self, role: Role) -> str:
         return self.query_prefix if role == "query" else self.document_prefix
+
+    def prepare(self, text: str, role: Role) -> str:
+        """`text` as the tokenizer is given it. Tokenizing far past what the model reads would take minutes."""
+        text = self.prefix(role) + text[: MAX_QUERY_CHARACTERS + _LONGEST_TOKEN * self.max_tokens]
+        return text.lower() if self.lowercase else text
 
     def finish(self, tokens: Matrix, weights: Mapping[str, Matrix]) -> Vector:
         """One text's token vectors to its sentence vector."""

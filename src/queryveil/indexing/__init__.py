@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
@@ -12,10 +13,12 @@ from typing import get_args
 from numpy.typing import ArrayLike
 
 from queryveil.core.limits import check_choice, check_vectors
+from queryveil.core.progress import log
 from queryveil.encoders import DEFAULT_MODEL, embed_public, load_embedder
+from queryveil.encoders.window import document_fits
 from queryveil.errors import InputError
 from queryveil.indexing.vectors import read_vectors
-from queryveil.readers import read_corpus
+from queryveil.readers.corpus import load_corpus
 from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT, StoreSettings
 from queryveil.stores.session import check_settings
 from queryveil.stores.urls import parse_url
@@ -37,7 +40,7 @@ def index(
 ) -> int:
     """Make `collection` hold `corpus`, replacing what an earlier `index` put there. Returns the row count.
 
-    `corpus` is a BEIR folder, a JSON Lines or CSV file, or a folder of .txt and .md files. It is embedded
+    `corpus` is a BEIR folder, a JSON Lines or CSV file, or a folder of documents. It is embedded
     with `model` (default all-MiniLM-L6-v2), unless `vectors` (a .npy file or an array, a row per document)
     is given; those must then have the dimension of `model`, if one is named.
 
@@ -46,15 +49,18 @@ def index(
     overwritten in place.
     """
     check_choice("the metric", metric, get_args(Metric))
-    rows = corpus if isinstance(corpus, Rows) else read_corpus(Path(corpus))
+    name = fspath(model or DEFAULT_MODEL)
+    window = cache(lambda: document_fits(name))  # so that a wrong path is told before any model is fetched
+    fits = None if vectors is not None else lambda text: window()(text)
+    rows = corpus if isinstance(corpus, Rows) else load_corpus(Path(corpus), fits).rows
     _check_rows(rows)
     matrix = rows.vectors if vectors is None else read_vectors(vectors, len(rows))
     with _writing(fspath(store), collection, DEFAULT_TIMEOUT):
         pass  # find a wrong URL or a foreign collection before the slow part
 
     if matrix is None:
-        embedder = load_embedder(fspath(model or DEFAULT_MODEL), device)
-        matrix = embed_public(embedder, rows.texts, role="document")
+        _count_cut(rows, window())
+        matrix = embed_public(load_embedder(name, device), rows.texts, role="document")
     elif model is not None and (size := load_embedder(fspath(model)).dimension) != matrix.shape[1]:
         raise InputError(
             f"the vectors have {matrix.shape[1]} dimensions, but {model} makes {size}: "
@@ -77,6 +83,14 @@ def _writing(url: str, collection: str, timeout: float) -> Iterator[CollectionWr
     ):
         writer.refuse_foreign()
         yield writer
+
+
+def _count_cut(rows: Rows, fits: Callable[[str], bool]) -> None:
+    if cut := [id_ for id_, text in zip(rows.ids, rows.texts, strict=True) if not fits(text)]:
+        log.warning(
+            f"{len(cut):,} of {len(rows):,} records, such as {cut[0][:60]!r}, have more tokens than the model "
+            "reads, so only their start is embedded: split them, or index them as files in a folder"
+        )
 
 
 def _check_rows(rows: Rows) -> None:

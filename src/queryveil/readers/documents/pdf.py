@@ -1,0 +1,125 @@
+"""PDF. It stores placed characters, so paragraphs are told by their spacing and headings by their type."""
+
+import ctypes
+import math
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from queryveil.core.progress import log
+from queryveil.errors import InputError, require
+from queryveil.readers.documents.blocks import Block, Document, as_seen, paragraph
+
+pdfium = require("pypdfium2", "documents", "Reading PDF files")
+
+_BREAK = "\ufffe"  # PDFium joins a word that a hyphen broke at a line's end, and leaves this in its place
+_BROKEN_WORD = re.compile(r"(?<!\w)(\w*+)\ufffe\n?(\w*)")
+_HEADING_SIZE = 1.08  # times the size of the body's type
+_PARAGRAPH_GAP = 1.25  # times the usual distance between lines
+_LONGEST_HEADING = 150
+
+
+@dataclass(frozen=True)
+class _Line:
+    text: str
+    size: float
+    bold: bool
+    baseline: float
+
+
+def read(path: Path) -> Document:
+    with path.open("rb") as stream:
+        try:
+            file = pdfium.PdfDocument(stream)
+        except pdfium.PdfiumError as error:
+            if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
+                raise InputError(f"cannot read {path}: it has a password") from None
+            raise
+        with closing(file):
+            pages, pictured = zip(*map(_page, file), strict=True)
+    if not any(pages):
+        raise InputError(f"{path} has no text, as a scan has none: run OCR on it")
+    if scanned := [str(number) for number, picture in enumerate(pictured, 1) if picture]:
+        listed = ", ".join(scanned[:10]) + (f" and {len(scanned) - 10:,} more" if len(scanned) > 10 else "")
+        log.warning(f"{path} has a picture but no text on page {listed}: if that is a scan, run OCR on it")
+    return Document(list(_blocks(list(pages))))
+
+
+def _page(page: Any) -> tuple[list[_Line], bool]:
+    """A page's lines, and whether it has a picture in place of any."""
+    with closing(page), closing(page.get_textpage()) as characters:
+        text = characters.get_text_range().replace(_BREAK, _BREAK + "\n")
+        lines, offset = [], 0
+        for line in text.split("\n"):
+            if as_seen(line).strip():
+                ends = (len(line) - len(line.lstrip()), len(line.rstrip().removesuffix(_BREAK)) - 1)
+                first, last = (_setting(characters, offset + _units(line[:end])) for end in ends)
+                lines.append(_Line(line.strip(), min(first[0], last[0]), first[1] and last[1], first[2]))
+            offset += _units(line) + (not line.endswith(_BREAK))
+        return lines, not lines and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _setting(characters: Any, offset: int) -> tuple[float, bool, float]:
+    """A character's size in points, whether it is bold, and the height of its baseline."""
+    raw = pdfium.raw
+    index = raw.FPDFText_GetCharIndexFromTextIndex(characters, offset)
+    matrix, font = raw.FS_MATRIX(), ctypes.create_string_buffer(256)
+    x, y = ctypes.c_double(), ctypes.c_double()
+    raw.FPDFText_GetMatrix(characters, index, matrix)
+    raw.FPDFText_GetFontInfo(characters, index, font, len(font), None)
+    raw.FPDFText_GetCharOrigin(characters, index, x, y)
+    size = raw.FPDFText_GetFontSize(characters, index) * math.hypot(matrix.c, matrix.d)
+    return round(size, 1), b"bold" in font.value.lower(), y.value
+
+
+def _blocks(pages: list[list[_Line]]) -> Iterator[Block]:
+    styles = Counter[tuple[float, bool]]()
+    for line in (line for lines in pages for line in lines):
+        styles[line.size, line.bold] += len(line.text)
+    (body_size, body_bold), _ = styles.most_common(1)[0]
+    steps = [a.baseline - b.baseline for lines in pages for a, b in pairwise(lines) if a.size == body_size]
+    leading = statistics.mode([round(step) for step in steps if step > 0] or [0]) / (body_size or 1)
+    whole = "\n".join(line.text for lines in pages for line in lines)
+    whole = as_seen(_BROKEN_WORD.sub(" ", whole)).casefold()
+    words = {*re.findall(r"\w+", whole), *re.findall(r"\b(?=(\w+-\w+))", whole)}
+
+    for number, lines in enumerate(pages, 1):
+        for group in _paragraphs(lines, leading):
+            text = _BROKEN_WORD.sub(
+                lambda m: _mend(m[1], m[2], words), "\n".join(each.text for each in group)
+            )
+            text, first = as_seen(text), group[0]
+            stands_out = first.size > body_size * _HEADING_SIZE or (
+                first.bold and not body_bold and first.size >= body_size and not text.endswith(".")
+            )
+            heading = stands_out and len(text) <= _LONGEST_HEADING and any(map(str.isalpha, text))
+            yield paragraph(text, heading=heading, page=number)
+
+
+def _paragraphs(lines: list[_Line], leading: float) -> Iterator[list[_Line]]:
+    start = 0
+    for position, (above, line) in enumerate(pairwise(lines), 1):
+        apart = above.baseline - line.baseline > _PARAGRAPH_GAP * leading * line.size
+        restyled = (above.size, above.bold) != (line.size, line.bold) and not line.text[0].islower()
+        if (apart or restyled) and not above.text.endswith(_BREAK):
+            yield lines[start:position]
+            start = position
+    if lines:
+        yield lines[start:]
+
+
+def _mend(left: str, right: str, words: set[str]) -> str:
+    """A broken word. Only the document's other words tell "hyper-tension" from "long-term"."""
+    first, second = as_seen(left).casefold(), as_seen(right).casefold()
+    compound = f"{first}-{second}" in words or {first, second} <= words or not right[:1].islower()
+    return f"{left}-{right}" if compound and first + second not in words else left + right

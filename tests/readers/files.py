@@ -1,0 +1,74 @@
+"""Files for the readers' tests. The leaflet is model-written, and is saved by each format's own library."""
+
+import io
+
+import docx
+from PIL import Image
+from reportlab import platypus
+from reportlab.lib.styles import getSampleStyleSheet
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
+
+LEAFLET = {
+    "Visiting hours": [
+        "Relatives may come between two and eight in the afternoon, and no more than three at a time. " * 2,
+        "Children under twelve must stay with an adult. Flowers are not allowed on the surgical ward.",
+    ],
+    "Parking": ["Cars can be left behind the east building for four pounds a day, paid at the machine. " * 4],
+    "Meals": ["Breakfast is served at seven. Tell the kitchen about allergies or a vegan diet. " * 4],
+    "Going home": ["The pharmacy sends a week of medicine with you when you are discharged. " * 3],
+}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def as_markdown(sections):
+    return "".join(f"## {heading}\n\n" + "\n\n".join(body) + "\n\n" for heading, body in sections.items())
+
+
+def as_html(sections):
+    body = "".join(f"<h2>{heading}</h2>\n<p>" + "\n<p>".join(body) for heading, body in sections.items())
+    return f"<!doctype html><title>Leaflet</title><nav>Home</nav>{body}<script>let cars</script>"
+
+
+def as_word(sections):
+    document = docx.Document()
+    for heading, body in sections.items():
+        document.add_heading(heading, 2)
+        for text in body:
+            document.add_paragraph(text)
+    return saved(document)
+
+
+def saved(document):
+    stream = io.BytesIO()
+    document.save(stream)
+    return stream.getvalue()
+
+
+def as_pdf(sections, **options):
+    """Two sections a page."""
+    styles, story, stream = getSampleStyleSheet(), [], io.BytesIO()
+    for number, (heading, body) in enumerate(sections.items()):
+        story += [platypus.PageBreak()] if number and number % 2 == 0 else []
+        story += [platypus.Paragraph(heading, styles["Heading2"])]
+        story += [platypus.Paragraph(text, styles["BodyText"]) for text in body]
+    platypus.SimpleDocTemplate(stream, **options).build(story)
+    return stream.getvalue()
+
+
+def typeset(*pages):
+    """A PDF with each page's lines as given. None is a page that has only a picture."""
+    canvas = Canvas(io.BytesIO())
+    for lines in pages:
+        if lines is None:
+            canvas.drawImage(ImageReader(Image.new("L", (8, 8))), 0, 0, 500, 800)
+        for number, line in enumerate(lines or []):
+            canvas.drawString(50, 800 - 14 * number, line)
+        canvas.showPage()
+    return canvas.getpdfdata()
