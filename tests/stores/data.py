@@ -49,3 +49,10 @@ def recall(backend, rows, metric, limit):
         assert len(set(found)) == len(found) == len(exact)
         shares.append(len(set(found) & {rows.ids[i] for i in exact}) / len(exact))
     return np.mean(shares)
+
+
+def chroma_client(server):
+    import chromadb
+
+    settings = chromadb.Settings(anonymized_telemetry=False)
+    return chromadb.HttpClient("127.0.0.1", server.port, settings=settings)

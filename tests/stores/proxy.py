@@ -1,7 +1,8 @@
-"""A loopback TCP proxy that records what a client sends, and can hold back a server's replies."""
+"""A loopback TCP proxy that records what a client sends, and can hold back, slow or cut a server's replies."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -13,6 +14,9 @@ class Proxy:
         self._sent = bytearray()
         self.port = self._listener.getsockname()[1]
         self.silent = False
+        self.seconds_a_byte = 0
+        self.cuts = 0  # replies still to be cut short
+        self.received = 0
         self.heard = threading.Event()
 
     def __enter__(self):
@@ -53,10 +57,18 @@ class Proxy:
             while data := source.recv(1 << 16):
                 if outbound:
                     self._sent += data
-                if outbound or not self.silent:
                     sink.sendall(data)
-                if outbound:
                     self.heard.set()
+                elif self.cuts and len(data) > 100:
+                    self.cuts -= 1
+                    sink.sendall(data[:100])
+                    break
+                elif not self.silent:
+                    self.received += len(data)
+                    while self.seconds_a_byte and data:
+                        time.sleep(self.seconds_a_byte)
+                        data = data[sink.send(data[:1]) :]
+                    sink.sendall(data)
         _hang_up(sink)
 
 

@@ -216,7 +216,8 @@ class Pinecone(JsonServer):
         metric = {"cosine": "cosine", "dotproduct": "dot", "euclidean": "l2"}[index["metric"]]
         shown = {"id": True, "values": body["includeValues"], "metadata": body["includeMetadata"]}
         matches = [
-            {"score": 0.0} | {part: value for part, value in records[i].items() if shown[part]}
+            {"score": _score(metric, np.float32(body["vector"]), vectors[i])}
+            | {part: value for part, value in records[i].items() if shown[part]}
             for i in nearest(np.float32([body["vector"]]), vectors, metric, body["topK"])[0]
         ]
         size = sum(4 * len(each.get("values", [])) + _size(each.get("metadata")) for each in matches)
@@ -240,6 +241,12 @@ class Pinecone(JsonServer):
     def _at_most(value, limit, name):
         if value > limit:
             raise Refusal(400, f"{name} is {value}, which exceeds the limit of {limit}")
+
+
+def _score(metric, query, row):
+    if metric == "l2":
+        return float(((query - row) ** 2).sum())
+    return float(query @ row / (np.linalg.norm(query) * np.linalg.norm(row) if metric == "cosine" else 1))
 
 
 def _size(metadata):

@@ -11,9 +11,11 @@ import pytest
 from queryveil import QueryveilError, StoreError, index
 from queryveil.stores import open_backend
 from queryveil.stores.base import StoreSettings
+from queryveil.stores.faults import StoreFault, StoreThrottle
 from tests.servers import free_port
 from tests.stores.data import SERVED, contents, make_rows, reading
 from tests.stores.proxy import Proxy
+from tests.stores.stand_ins import Refusal
 
 ROWS = make_rows(20)
 QUERY = ROWS.vectors[0]
@@ -121,3 +123,55 @@ def test_a_resend_is_announced_too_and_a_refusal_sends_nothing(stores, name):
         with pytest.raises(QueryveilError, match=r"^the log is full$"):
             backend.search(QUERY, 5)
         assert proxy.take() == b""
+
+
+@pytest.mark.parametrize("kind", SERVED)
+def test_a_trickled_reply_times_out_as_a_whole(stores, kind, name):
+    index(ROWS, stores.url(kind), collection=name)
+    with stores.behind_proxy(kind) as (proxy, url), reading(url, name, timeout=1.5) as backend:
+        backend.search(QUERY, 20)
+        proxy.seconds_a_byte = 0.1  # so the reply would take minutes, and would then be right
+        with pytest.raises(StoreFault, match=r"(?i)timed out|deadline"):
+            backend.search(QUERY, 20)
+
+
+@pytest.mark.parametrize("kind", SERVED)
+def test_a_cut_reply_is_asked_for_once_more_and_only_once(stores, kind, name):
+    index(ROWS, stores.url(kind), collection=name)
+    announce = Mock(side_effect=lambda: setattr(proxy, "cuts", cuts.pop(0)))
+    with (
+        stores.behind_proxy(kind) as (proxy, url),
+        closing(open_backend(StoreSettings(url=url, collection=name), before_send=announce)) as backend,
+    ):
+        cuts = [0, 1, 0, 1, 1]
+        assert contents(backend.search(QUERY, 20)) == contents(backend.search(QUERY, 20)) == contents(ROWS)
+        with pytest.raises(StoreFault):  # a client that resent by itself would get an answer
+            backend.search(QUERY, 20)
+    assert not cuts
+
+
+@pytest.mark.parametrize("kind", ["qdrant", "pinecone"])
+@pytest.mark.parametrize(("status", "error"), [(429, StoreThrottle), (503, StoreFault), (400, StoreError)])
+def test_an_error_status_is_told_apart_and_never_resent(stores, kind, name, status, error, monkeypatch):
+    index(ROWS, stores.url(kind), collection=name)
+    with reading(stores.url(kind), name) as backend:
+        backend.search(QUERY, 5)
+        answer = Mock(side_effect=Refusal(status, "not now"))
+        monkeypatch.setattr(stores.server(kind), "answer", answer)
+        with pytest.raises(StoreError) as raised:
+            backend.search(QUERY, 5)
+    assert (type(raised.value), answer.call_count) == (error, 1)
+
+
+def test_a_milvus_throttle_is_never_resent(milvus, name):
+    from pymilvus.grpc_gen import common_pb2, milvus_pb2
+
+    index(ROWS, milvus.url, collection=name)
+    status = common_pb2.Status(code=8, error_code=common_pb2.RateLimit, reason="rate limit exceeded")
+    with reading(milvus.url, name) as backend:
+        backend.search(QUERY, 5)
+        stub = backend._session._client._handler._stub
+        stub.Search = Mock(return_value=milvus_pb2.SearchResults(status=status))
+        with pytest.raises(StoreThrottle, match="rate limit exceeded"):
+            backend.search(QUERY, 5)
+    assert stub.Search.call_count == 1

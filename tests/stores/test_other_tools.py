@@ -10,7 +10,7 @@ from queryveil import StoreError, index
 from queryveil.core.similarity import unit
 from queryveil.stores.filters import matches
 from queryveil.types import Rows
-from tests.stores.data import DIMENSION, contents, make_rows, reading, recall, scanned
+from tests.stores.data import DIMENSION, chroma_client, contents, make_rows, reading, recall, scanned
 
 _MADE = make_rows(60)
 ROWS = Rows([str(uuid.UUID(int=i + 1)) for i in range(60)], _MADE.texts, _MADE.metadata, _MADE.vectors)
@@ -66,14 +66,6 @@ def llamaindex_postgres(server, name):
         embed_dim=DIMENSION,
         hybrid_search=True,
     ).add(nodes())
-
-
-def chroma_client(server):
-    import chromadb
-
-    return chromadb.HttpClient(
-        "127.0.0.1", server.port, settings=chromadb.Settings(anonymized_telemetry=False)
-    )
 
 
 def langchain_chroma(server, name):

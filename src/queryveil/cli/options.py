@@ -7,14 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from queryveil.errors import InputError
+from queryveil.stores.registry import URL_FORMS
 
-StoreOption = Annotated[
-    str,
-    typer.Option(
-        help="A path (LanceDB), postgresql://…, chroma+http://HOST:PORT, qdrant+http://…, milvus+http://… "
-        "or pinecone://INDEX."
-    ),
-]
+StoreOption = Annotated[str, typer.Option(help=f"The store: {URL_FORMS}.")]
 CollectionOption = Annotated[str, typer.Option(help="The collection, table or namespace.")]
 OtherStoreOption = Annotated[
     str | None, typer.Option("--store", help="A store URL in place of the profile's.")

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
 from typing import get_args
@@ -76,7 +75,7 @@ def index(
 def _writing(url: str, collection: str, timeout: float) -> Iterator[CollectionWriter]:
     check_settings(StoreSettings(url=url, collection=collection), timeout)
     address = parse_url(url)
-    adapter = import_module(f"queryveil.stores.{address.kind}.writer")
+    adapter = address.kind.load("writer")
     with (
         address.reporting(f"write {collection!r}"),
         closing(adapter.Writer(address, collection, timeout)) as writer,

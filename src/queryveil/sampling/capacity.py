@@ -1,31 +1,91 @@
 """Finding how many rows a store will return for one search."""
 
+from time import sleep
+
 import numpy as np
 
+from queryveil.core.progress import say
 from queryveil.core.similarity import unit
 from queryveil.errors import StoreError
 from queryveil.stores.base import Backend, StoreInfo
-from queryveil.types import Rows
+from queryveil.stores.faults import StoreFault, StoreThrottle
+from queryveil.types import Rows, Vector
+
+_MOST_FAULTS = 10
+_MOST_WAIT_SECONDS = 180.0  # outlasts a per-minute quota
+_ROUNDS = 5
 
 
 def largest_reply(backend: Backend, info: StoreInfo, dimension: int, wanted: int) -> tuple[int, Rows]:
     """The highest limit up to `wanted` that the store accepts, and its longest reply to a few random vectors.
 
-    Some stores refuse a limit past their cap, and others cut the reply short without a word.
+    Some stores refuse a limit past their cap, and others cut the reply short without a word. A fault or a
+    throttle is never taken for a cap: it is waited out, and raises `StoreError` if it lasts.
     """
     probes = unit(np.random.default_rng(0).standard_normal((3, dimension)))
-    backend.search(probes[0], 1)  # a failure here has nothing to do with size, so it is the user's to see
-    accepted, refused = 1, min(wanted, info.max_rows or wanted) + 1
-    limit = refused - 1
-    while refused - accepted > 1:
+    most = min(wanted, info.max_rows or wanted)
+    _search(backend, probes[0], 1, faults=1)  # a store that is down or misnamed is the user's to see at once
+    accepted = 1
+    for _ in range(_ROUNDS):
+        accepted = _bisect(backend, probes[0], accepted, most)
+        # An error that does not say what it is may be a fault too. Only a cap refuses the same limit again.
+        if accepted == most or not _accepts(backend, probes[0], accepted + 1):
+            return accepted, max((search_patiently(backend, probe, accepted) for probe in probes), key=len)
+    raise StoreError(
+        "the store refuses a search and then accepts the same one, so its row cap cannot be found"
+    )
+
+
+def search_patiently(backend: Backend, vector: Vector, limit: int) -> Rows:
+    """Search, waiting out faults and throttles. Never for a private query, which is resent at most once."""
+    try:
+        return _search(backend, vector, limit, _MOST_FAULTS)
+    except StoreFault as error:
+        raise StoreFault(
+            f"{error} (after {_MOST_FAULTS} more tries for {limit:,} rows; if the store is up, raise --timeout "
+            "or lower --fetch)"
+        ) from None
+
+
+def _search(backend: Backend, vector: Vector, limit: int, faults: int) -> Rows:
+    waited = 0.0
+    while True:
         try:
-            backend.search(probes[0], limit)
+            return backend.search(vector, limit)
+        except StoreThrottle as throttle:
+            pause = max(throttle.seconds or min(waited, 30), 0.25)
+            if waited + pause > _MOST_WAIT_SECONDS:
+                raise
+            if pause >= 1:
+                say(f"The store is limiting requests: waiting {pause:.0f} s")
+        except StoreFault:
+            faults -= 1
+            if faults < 0:
+                raise
+            pause = min(0.02 + waited, 1)
+        sleep(pause)
+        waited += pause
+
+
+def _bisect(backend: Backend, probe: Vector, accepted: int, most: int) -> int:
+    limit, refused = most, most + 1
+    while refused - accepted > 1:
+        if _accepts(backend, probe, limit):
             accepted = limit
-        except StoreError:
-            try:
-                backend.search(probes[0], limit)  # once more, so that a passing fault is not taken for a cap
-                accepted = limit
-            except StoreError:
-                refused = limit
+        else:
+            refused = limit
         limit = (accepted + refused) // 2
-    return accepted, max((backend.search(probe, accepted) for probe in probes), key=len)
+    return accepted
+
+
+def _accepts(backend: Backend, probe: Vector, limit: int) -> bool:
+    """Asked twice, since not every passing fault can be told from a refusal."""
+    for _ in range(2):
+        try:
+            search_patiently(backend, probe, limit)
+        except (StoreFault, StoreThrottle):
+            raise
+        except StoreError:
+            continue
+        return True
+    return False

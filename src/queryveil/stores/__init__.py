@@ -1,12 +1,11 @@
 """Read-only access to vector stores."""
 
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
 
 from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, StoreSettings
 from queryveil.stores.custom import as_backend
-from queryveil.stores.session import Reconnecting, check_settings
+from queryveil.stores.reconnecting import Reconnecting
+from queryveil.stores.session import Target, check_settings
 from queryveil.stores.urls import parse_url, without_secrets
 from queryveil.types import Metric
 
@@ -22,12 +21,11 @@ def open_backend(
 ) -> Backend:
     """The collection that `settings` names. Nothing connects until the first request.
 
-    `timeout` is the seconds to wait for a connection, and for each reply. `before_send` is called in the
-    caller's thread just before each attempt at a search; if it raises, nothing is sent. `metric` is the
-    profile's: a search raises `StoreError` if the store says that the collection now has another.
+    `timeout` is the seconds to wait for a connection, and for each whole reply. `before_send` is called in
+    the caller's thread just before each attempt at a search; if it raises, nothing is sent. `metric` is
+    the profile's: a search raises `StoreError` if the store says that the collection now has another.
+
+    A forked process opens connections of its own, and leaves its parent's alone.
     """
     check_settings(settings, timeout)
-    address = parse_url(settings.url)
-    adapter = import_module(f"queryveil.stores.{address.kind}.reader")
-    connect = partial(adapter.Reader, address, settings, timeout)
-    return Reconnecting(connect, address, settings.collection, before_send, metric)
+    return Reconnecting(Target(parse_url(settings.url), settings, timeout, metric), before_send)

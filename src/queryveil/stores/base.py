@@ -1,11 +1,12 @@
 """What queryveil needs from a store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
+from queryveil.errors import StoreError
 from queryveil.types import Metric, Rows, Vector
 
 Scalar: TypeAlias = bool | int | float | str
@@ -57,8 +58,8 @@ class StoreInfo(BaseModel):
 class Backend(ABC):
     """A read-only, thread-safe connection to one collection, with no way to send text.
 
-    Every method raises `StoreError` on failure, and works again once the store is back. The settings'
-    filter applies to `describe().rows`, `search` and `scan` alike.
+    Every method raises `StoreError` on failure, and works again once the store is back; `stores.faults` has
+    its subclasses. The settings' filter applies to every row that is counted or read.
     """
 
     @abstractmethod
@@ -70,8 +71,22 @@ class Backend(ABC):
         """The `limit` nearest rows in one request, whose bytes depend on nothing but the two arguments."""
 
     def scan(self) -> Iterator[Rows] | None:
-        """Every row in batches, or None for a store that can only be searched."""
+        """Every row in batches, or None for a store that can only be searched.
+
+        It misses no row that is there from start to end, and raises if it is cut short.
+        """
         return None
+
+    def stamps(self) -> Iterator[dict[str, str]] | None:
+        """Every row's id with a short stamp, in batches, without downloading the rows. As whole as a scan.
+
+        A stamp changes whenever the row's text, metadata or vector does. None if the store cannot tell.
+        """
+        return None
+
+    def get(self, ids: Sequence[str]) -> Rows:
+        """The rows that have these ids, in any order. Only a backend with `stamps` need have it."""
+        raise StoreError("this store is not read by id")
 
     def close(self) -> None:  # noqa: B027 - a backend that holds nothing need not override it
         """Release connections."""

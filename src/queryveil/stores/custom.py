@@ -1,6 +1,6 @@
 """A user's own `Store`, as a backend."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, get_args
@@ -11,6 +11,7 @@ from queryveil.core.limits import check_choice, check_range
 from queryveil.core.terminal import printable
 from queryveil.errors import InputError, QueryveilError, StoreError, one_line
 from queryveil.stores.base import Backend, Store, StoreInfo
+from queryveil.stores.faults import as_store_error
 from queryveil.stores.session import check_fit, check_request
 from queryveil.types import Metric, Rows, Vector
 
@@ -34,6 +35,12 @@ class _Borrowed(Backend):
 
     def scan(self) -> Iterator[Rows] | None:
         return self._backend.scan()
+
+    def stamps(self) -> Iterator[dict[str, str]] | None:
+        return self._backend.stamps()
+
+    def get(self, ids: Sequence[str]) -> Rows:
+        return self._backend.get(ids)
 
 
 class _Custom(Backend):
@@ -89,7 +96,7 @@ def _reporting(method: str) -> Iterator[None]:
     except QueryveilError:
         raise
     except Exception as error:
-        raise StoreError(printable(f"the store's {method}() failed: {one_line(error)}")) from error
+        raise as_store_error(error, printable(f"the store's {method}() failed: {one_line(error)}")) from error
 
 
 def _read(records: Iterable[Any]) -> Rows:

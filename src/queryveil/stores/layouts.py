@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from queryveil.errors import StoreError
-from queryveil.types import Metric, Rows
+from queryveil.types import Rows
 
 MARK = "queryveil"
 """Labels a collection that `index` made, and so may replace."""
@@ -50,14 +50,6 @@ def _checked(role: str, given: str | None, names: Collection[str]) -> str:
     if given not in names:
         raise StoreError(f"the collection has no {role} field {given!r}, only {_listed(names)}")
     return given
-
-
-def known_metric(name: str, metrics: Mapping[Metric, str]) -> Metric:
-    """The metric that a store calls `name`."""
-    for metric, theirs in metrics.items():
-        if name == theirs:
-            return metric
-    raise StoreError(f"the collection's metric is {name}, and queryveil knows only cosine, dot and L2")
 
 
 def no_collection(names: Iterable[str]) -> StoreError:

@@ -1,22 +1,28 @@
-"""What all the built-in stores share: connecting late, reconnecting, and checking a request."""
+"""What a built-in store's reader provides, and the checks on a request to it."""
 
 import math
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from queryveil.core.limits import check_vectors
 from queryveil.errors import InputError, StoreError
-from queryveil.stores.base import Backend, StoreInfo, StoreSettings
+from queryveil.stores.base import StoreSettings
 from queryveil.stores.filters import check_filter
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
-T = TypeVar("T")
+
+@dataclass(frozen=True)
+class Target:
+    """What a reader is made from. `metric` is the profile's, if there is a profile."""
+
+    address: Address
+    settings: StoreSettings
+    timeout: float
+    metric: Metric | None
 
 
 class Session(ABC):
@@ -35,103 +41,27 @@ class Session(ABC):
     @abstractmethod
     def scan(self) -> Iterator[Rows] | None: ...
 
+    def stamps(self) -> Iterator[dict[str, str]] | None:
+        """As `Backend.stamps`. A session that has them also has `get`."""
+        return None
+
+    def get(self, ids: Sequence[str]) -> Rows:
+        raise StoreError("this store is not read by id")
+
     def safe_rows(self) -> int | None:
         """The most rows to plan for. Unlike `max_rows` it may be an estimate, so it is not enforced."""
         return self.max_rows
 
+    def is_current(self) -> bool:
+        """False if the collection is known to have changed, without asking a server."""
+        return True
+
     def is_stale(self, error: Exception) -> bool:
-        """Whether `error` means only that the server restarted, or the collection was replaced."""
+        """Whether what looks like a refusal means only that the collection was replaced."""
         return False
 
     def close(self) -> None:  # noqa: B027 - a session that holds nothing need not override it
         """Release connections."""
-
-
-class Reconnecting(Backend):
-    """Opens a session on first use, and a new one when that has gone stale."""
-
-    def __init__(
-        self,
-        connect: Callable[[], Session],
-        address: Address,
-        collection: str,
-        before_send: Callable[[], None] | None,
-        metric: Metric | None,
-    ) -> None:
-        self._before_send = before_send
-        self._metric = metric
-        self._connect = connect
-        self._address = address
-        self._action = f"read {collection!r}"
-        self._session: Session | None = None
-        self._lock = threading.Lock()
-
-    def describe(self) -> StoreInfo:
-        return self._ask(
-            lambda it: StoreInfo(
-                metric=it.metric, dimension=it.dimension, rows=it.count(), max_rows=it.safe_rows()
-            )
-        )
-
-    def search(self, vector: Vector, limit: int) -> Rows:
-        vector = check_request(vector, limit)
-
-        def search(session: Session) -> Rows:
-            check_fit(len(vector), limit, session.dimension, session.max_rows)
-            if self._metric not in (None, session.metric):
-                raise StoreError(
-                    f"the collection's metric is now {session.metric}, and the profile was fitted for "
-                    f"{self._metric}: run fit again"
-                )
-            if self._before_send:
-                self._before_send()
-            rows = session.search(vector, limit)
-            if rows.vectors is not None and not np.isfinite(rows.vectors).all():
-                rows = rows.take(np.flatnonzero(np.isfinite(rows.vectors).all(axis=1)).tolist())
-            return rows
-
-        return self._ask(search)
-
-    def scan(self) -> Iterator[Rows] | None:
-        batches = self._ask(lambda session: session.scan())
-        return None if batches is None else self._reported(batches)
-
-    def close(self) -> None:
-        self._drop(self._session)
-
-    def _reported(self, batches: Iterator[Rows]) -> Iterator[Rows]:
-        with self._address.reporting(self._action):
-            yield from filter(len, batches)
-
-    def _ask(self, request: Callable[[Session], T]) -> T:
-        with self._address.reporting(self._action):
-            session = self._session
-            if session is not None:
-                try:
-                    return request(session)
-                except Exception as error:
-                    # The one retry: it depends on the connection alone, and sends the same request.
-                    if session is self._session and not session.is_stale(error):
-                        raise
-                    self._drop(session)
-            return request(self._open())
-
-    def _open(self) -> Session:
-        # Connecting outside the lock keeps threads from queueing for a time-out each on a dead store.
-        opened = self._session or self._connect()
-        with self._lock:
-            session = self._session = self._session or opened
-        if session is not opened:
-            opened.close()
-        return session
-
-    def _drop(self, session: Session | None) -> None:
-        with self._lock:
-            if session is None or session is not self._session:
-                return
-            self._session = None
-        with suppress(Exception):
-            session.close()
 
 
 def check_settings(settings: StoreSettings, timeout: float) -> None:

@@ -10,24 +10,9 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from queryveil.core.terminal import printable
 from queryveil.errors import InputError, QueryveilError, StoreError, one_line
+from queryveil.stores.faults import as_store_error
+from queryveil.stores.registry import KINDS, ON_DISK, URL_FORMS, Kind
 
-# Each kind is a folder in this package, with a `reader.Reader` and a `writer.Writer`.
-_KINDS = {
-    r"postgres(ql)?(\+\w+)?": "pgvector",  # SQLAlchemy's driver suffix is ignored
-    r"chroma\+https?": "chroma",
-    r"qdrant\+https?": "qdrant",
-    r"milvus\+https?": "milvus",
-    r"pinecone": "pinecone",
-}
-_KEY_VARIABLES = {
-    "chroma": "CHROMA_API_KEY",
-    "qdrant": "QDRANT_API_KEY",
-    "milvus": "MILVUS_TOKEN",
-    "pinecone": "PINECONE_API_KEY",
-}
-_FORMS = (
-    "a path, postgresql://…, chroma+http://HOST:PORT, qdrant+http://…, milvus+http://… or pinecone://INDEX"
-)
 _SECRET_OPTION = re.compile(r"password|pwd|secret|token|api.?key|scram", re.IGNORECASE)
 _HOSTS = re.compile(r"((\[[^\]]*\]|[^:,]*)(:\d*)?(,|$))*")
 
@@ -36,7 +21,7 @@ _HOSTS = re.compile(r"((\[[^\]]*\]|[^:,]*)(:\d*)?(,|$))*")
 class Address:
     """A store URL taken apart. `public` is safe to save and print; `secrets` holds what was cut from it."""
 
-    kind: str
+    kind: Kind
     public: str
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
 
@@ -55,7 +40,7 @@ class Address:
     @property
     def key(self) -> str | None:
         """The API key in the URL, wherever it was put, or else in the environment."""
-        key = next(reversed(self.secrets.values()), os.environ.get(_KEY_VARIABLES.get(self.kind, ""), ""))
+        key = next(reversed(self.secrets.values()), os.environ.get(self.kind.key_variable, ""))
         return key.strip() or None  # one read from a file often ends in a line break
 
     def origin(self, http_port: int, https_port: int = 443) -> str:
@@ -77,7 +62,7 @@ class Address:
             for secret in filter(None, [*self.secrets.values(), self.key]):
                 cause = cause.replace(secret, "***")
             line = f"cannot {action} at {self.public}: {one_line(Exception(cause), 400)}"
-            raise StoreError(printable(line)) from None
+            raise as_store_error(error, printable(line)) from None
 
 
 def without_secrets(url: str) -> str:
@@ -88,31 +73,31 @@ def without_secrets(url: str) -> str:
 def parse_url(url: str) -> Address:
     """No error raised here quotes `url`: where it cannot be parsed, its password cannot be found either."""
     if not url.strip() or "\0" in url:
-        raise InputError(f"the store must be {_FORMS}")
+        raise InputError(f"the store must be {URL_FORMS}")
     scheme, separator, rest = url.strip().partition("://")
     if not separator:
         if re.search(r"\bpassword\s*=|^[\w+]+:[^\\].*@", url):
-            raise InputError(f"the store looks like a connection string, but must be {_FORMS}")
-        return Address("lance", str(Path(url).expanduser().absolute()))
+            raise InputError(f"the store looks like a connection string, but must be {URL_FORMS}")
+        return Address(ON_DISK, str(Path(url).expanduser().absolute()))
     scheme = scheme.lower()
-    kind = next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, scheme)), None)
+    kind = next((kind for kind in KINDS if scheme and re.fullmatch(kind.schemes, scheme)), None)
     if kind is None:
-        raise InputError(f"the store's URL has an unknown scheme; use {_FORMS}")
+        raise InputError(f"the store's URL has an unknown scheme; use {URL_FORMS}")
 
     authority, slash, path = rest.partition("/")
     login, _, rest = authority.rpartition("@")
     location, _, query = (rest + slash + path).partition("?")
     hosts = location.partition("/")[0]
-    if "@" in location or not _HOSTS.fullmatch(hosts) or (not hosts and kind != "pgvector"):
+    if "@" in location or not _HOSTS.fullmatch(hosts) or (not hosts and not kind.has_users):
         raise InputError("the store's URL has no valid host and port (percent-encode a / in a password)")
 
-    if kind == "pinecone" and location.rstrip("/") != hosts:
-        raise InputError("a Pinecone URL is just pinecone://INDEX; give the namespace as --collection")
+    if not kind.has_path and location.rstrip("/") != hosts:
+        raise InputError(f"the store's URL must be just {kind.form}; give the rest as --collection")
 
     user, _, password = login.partition(":")
     secrets = {"password": unquote(password)}
-    if kind == "pgvector":
-        scheme, location = "postgresql", f"{user}@{location}" if user else location
+    if kind.has_users:  # its client knows one scheme, and not SQLAlchemy's driver suffix
+        scheme, location = kind.form.partition(":")[0], f"{user}@{location}" if user else location
     else:  # these stores take a key in place of a user name
         secrets = {"user": unquote(user), **secrets}
     kept = []

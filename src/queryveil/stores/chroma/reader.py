@@ -2,24 +2,24 @@
 
 import os
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
 from queryveil.errors import require
-from queryveil.stores.base import Filter, StoreSettings
+from queryveil.stores.base import Filter
 from queryveil.stores.filters import allowed_values
-from queryveil.stores.layouts import known_metric, no_collection, retired_name, sampled_text_field, to_rows
-from queryveil.stores.session import Session
+from queryveil.stores.layouts import no_collection, retired_name, sampled_text_field, to_rows
+from queryveil.stores.metrics import known_metric
+from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
 chromadb = require("chromadb", "chroma", "A Chroma store")
-httpx = require("httpx", "chroma", "A Chroma store")
 
 SPACES: dict[Metric, str] = {"cosine": "cosine", "dot": "ip", "l2": "l2"}
 _CLOUD_DOMAIN = ".trychroma.com"
 _CLOUD_ROWS = 300  # Chroma Cloud's default quota, for a reply and for a write
 _LOCAL_BATCH = 1000
+_LOCAL_IDS = 50_000
 _DOCUMENT = "chroma:document"  # a name that no metadata key can have
 _EVERYTHING = ["documents", "metadatas", "embeddings"]
 
@@ -34,6 +34,8 @@ class Connection:
     def __init__(self, address: Address, timeout: float) -> None:
         from chromadb.api.fastapi import FastAPI
 
+        from queryveil.stores.deadlines import time_whole_replies, transports_of
+
         key = address.key
         settings = chromadb.config.Settings(
             _env_file=None,
@@ -45,6 +47,7 @@ class Connection:
         )
         self.api = FastAPI(chromadb.config.System(settings))
         self.api._session.timeout = timeout
+        time_whole_replies(*transports_of(self.api._session))
         self.is_cloud = (address.parts.hostname or "").endswith(_CLOUD_DOMAIN)
         self.batch = _CLOUD_ROWS if self.is_cloud else _LOCAL_BATCH
         given = {name: os.environ.get(f"CHROMA_{name.upper()}") for name in ("tenant", "database")}
@@ -64,7 +67,8 @@ class Connection:
 
 
 class Reader(Session):
-    def __init__(self, address: Address, settings: StoreSettings, timeout: float) -> None:
+    def __init__(self, target: Target) -> None:
+        address, settings, timeout = target.address, target.settings, target.timeout
         self._connection = connection = Connection(address, timeout)
         self._api, self._scope = connection.api, connection.scope
         found = connection.find(settings.collection) or connection.find(retired_name(settings.collection))
@@ -85,7 +89,7 @@ class Reader(Session):
     def count(self) -> int:
         if self._where is None:
             return int(self._api._count(self._id, **self._scope))
-        return sum(len(page["ids"]) for page in self._pages([]))
+        return len(self._ids())
 
     def safe_rows(self) -> int | None:
         return _CLOUD_ROWS if self._connection.is_cloud else None
@@ -97,25 +101,36 @@ class Reader(Session):
         return self._rows({part: found[part][0] for part in ("ids", *_EVERYTHING)})
 
     def scan(self) -> Iterator[Rows]:
-        return map(self._rows, self._pages(_EVERYTHING))
+        ids, size = self._ids(), self._connection.batch
+        for start in range(0, len(ids), size):
+            yield self._rows(self._get(ids=ids[start : start + size], include=_EVERYTHING))
 
     def is_stale(self, error: Exception) -> bool:
-        return isinstance(
-            error, (chromadb.errors.NotFoundError, httpx.NetworkError, httpx.RemoteProtocolError)
-        )
+        return isinstance(error, chromadb.errors.NotFoundError)
 
     def close(self) -> None:
         self._connection.close()
 
-    def _pages(self, include: list[str]) -> Iterator[Any]:
-        size = self._connection.batch
-        for offset in count(0, size):
-            page = self._api._get(
-                self._id, where=self._where, limit=size, offset=offset, include=include, **self._scope
-            )
-            if not page["ids"]:
-                return
-            yield page
+    def _get(self, **arguments: Any) -> Any:
+        return self._api._get(self._id, where=self._where, **arguments, **self._scope)
+
+    def _ids(self) -> list[str]:
+        """Chroma pages only by offset, and a deletion moves later rows back, past the start of the next page.
+
+        So each page must hold the last id of the page before, or else the listing steps back to find it.
+        """
+        size = _CLOUD_ROWS if self._connection.is_cloud else _LOCAL_IDS
+        found: dict[str, None] = {}
+        offset, last = 0, None
+        while True:
+            page = self._get(limit=size, offset=offset, include=[])["ids"]
+            found |= dict.fromkeys(page)
+            if offset and last not in page:
+                offset = max(0, offset - size + 1)
+            elif not page or (offset and page[-1] == last and len(page) < size) or page == [last]:
+                return list(found)
+            else:
+                offset, last = offset + len(page) - 1, page[-1]
 
     def _rows(self, found: Any) -> Rows:
         records = [

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from queryveil.errors import StoreError
-from queryveil.stores.base import Scalar, StoreSettings
+from queryveil.stores.base import Scalar
 from queryveil.stores.filters import allowed_values
 from queryveil.stores.layouts import MARK, choose_text_field, choose_vector_field, no_collection, to_rows
-from queryveil.stores.session import Session
+from queryveil.stores.metrics import choose_metric
+from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
 from queryveil.types import Rows, Vector
 
@@ -41,13 +42,14 @@ def own_metric(table: Any) -> str | None:
 
 
 class Reader(Session):
-    def __init__(self, address: Address, settings: StoreSettings, timeout: float) -> None:
+    def __init__(self, target: Target) -> None:
+        address, settings, timeout = target.address, target.settings, target.timeout
         if not Path(address.public).is_dir():
             raise StoreError("there is no such folder; queryveil index makes one")
         table = open_table(address, settings.collection)
         if table is None:
             raise no_collection(path.stem for path in Path(address.public).glob("*.lance"))
-        self._table = table
+        self._table, self._version = table, table.version
         self._timeout = timedelta(seconds=timeout)
         self._types = {field.name: field.type for field in table.schema}
         vectors = [name for name, kind in self._types.items() if _is_vector(kind)]
@@ -67,8 +69,8 @@ class Reader(Session):
 
         index = next((each for each in table.list_indices() if each.columns == [self._vector]), None)
         stats = index and table.index_stats(index.name)
-        found: Any = own_metric(table) or (stats.distance_type if stats else "l2")
-        self.metric = settings.metric or found
+        told: Any = own_metric(table) or (stats and stats.distance_type)
+        self.metric = settings.metric or choose_metric([told] if told else [], target.metric, "l2")
         self._index_type = stats.index_type if stats and stats.distance_type == self.metric else None
         # A filter thins out every partition, so more of them must be read.
         self._thinning = table.count_rows() / max(1, self.count()) if self._index_type and self._where else 1
@@ -93,6 +95,9 @@ class Reader(Session):
         query = self._narrow(self._table.search(), self._columns).limit(None)
         for batch in query.to_batches(_SCAN_BATCH):
             yield self._rows(pa.Table.from_batches([batch]))
+
+    def is_current(self) -> bool:
+        return bool(self._table.version == self._version)
 
     def _narrow(self, query: Any, columns: list[str]) -> Any:
         query = query.select(columns).with_row_id(self._id == "_rowid")

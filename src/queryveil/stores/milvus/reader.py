@@ -3,20 +3,21 @@
 import json
 import logging
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from queryveil.errors import StoreError, require
 from queryveil.stores.base import Scalar, StoreSettings
+from queryveil.stores.faults import StoreThrottle
 from queryveil.stores.filters import allowed_values
 from queryveil.stores.layouts import (
     choose_text_field,
     choose_vector_field,
-    known_metric,
     no_collection,
     retired_name,
     to_rows,
 )
-from queryveil.stores.session import Session
+from queryveil.stores.metrics import check_scores, known_metric
+from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -27,6 +28,7 @@ _MAX_ROWS = 16_384
 _MAX_REPLY_BYTES = 64_000_000
 _ROW_BYTES = 4096  # allowed for a row's text and metadata
 _SCAN_BATCH = 1000
+_REPLACED = ("not loaded", "released", "not found", "not exist", "metric")
 
 
 def connect(address: Address, timeout: float) -> Any:
@@ -39,14 +41,23 @@ def connect(address: Address, timeout: float) -> Any:
         db_name=address.parts.path.strip("/"),
         timeout=timeout,
         dedicated=True,  # or else closing would close the application's own connection
+        # gRPC would otherwise resend by itself, and share one connection among channels, even after a fork.
+        grpc_options={"grpc.enable_retries": 0, "grpc.use_local_subchannel_pool": 1},
     )
+
+
+def _give_up(error: Any) -> NoReturn:
+    """The client calls this before it sends a failed request again, which it has no setting to stop."""
+    raise error
 
 
 class Reader(Session):
     max_rows = _MAX_ROWS
 
-    def __init__(self, address: Address, settings: StoreSettings, timeout: float) -> None:
+    def __init__(self, target: Target) -> None:
+        address, settings, timeout = target.address, target.settings, target.timeout
         self._client = connect(address, timeout)
+        self._client._handler._on_rpc_error = _give_up
         self._timeout = timeout
         try:
             self._open(settings)
@@ -78,7 +89,9 @@ class Reader(Session):
             output_fields=self._output,
             search_params={"metric_type": METRICS[self.metric], "params": tuning},
         )
-        return self._rows([{self._key: hit[self._key], **hit["entity"]} for hit in found])
+        rows = self._rows([{self._key: hit[self._key], **hit["entity"]} for hit in found])
+        check_scores([hit["distance"] for hit in found], rows.vectors, vector, self.metric)
+        return rows
 
     def scan(self) -> Iterator[Rows]:
         # Pages in key order, as the client's own iterator does; that one fails on a key with a quote in it.
@@ -96,15 +109,19 @@ class Reader(Session):
             yield self._rows(entities)
 
     def is_stale(self, error: Exception) -> bool:
-        return any(
-            sign in str(error).lower() for sign in ("not loaded", "released", "not found", "not exist")
-        )
+        return any(sign in str(error).lower() for sign in _REPLACED)
 
     def close(self) -> None:
         self._client.close()
 
     def _call(self, method: str, **arguments: Any) -> Any:
-        return getattr(self._client, method)(self._name, timeout=self._timeout, **arguments)
+        try:
+            call = getattr(self._client, method)
+            return call(self._name, timeout=self._timeout, retry_on_rate_limit=False, **arguments)
+        except pymilvus.MilvusException as error:
+            if error.code == pymilvus.exceptions.ErrorCode.RATE_LIMIT:
+                raise StoreThrottle(error.message) from None
+            raise
 
     def _open(self, settings: StoreSettings) -> None:
         for self._name in (settings.collection, retired_name(settings.collection)):

@@ -11,20 +11,25 @@ from queryveil.stores.pgvector.connections import Pool, identifier, literal
 VECTOR_TYPES = ("vector", "halfvec")
 _SHARED_TABLE = "langchain_pg_embedding"  # LangChain's first layout: one table for all collections
 
+# What a table's metric is read from. A search asks again, in the same round trip.
+_DESIGN = """concat(obj_description({0}, 'pg_class'), ARRAY(
+  SELECT DISTINCT indclass[0] FROM pg_index WHERE indrelid = {0} AND indisvalid ORDER BY 1))"""
+
 # $1 lists candidate names, best first. An index is of use only if it is whole, and on the whole vector.
-_TABLE = """
+_TABLE = f"""
 SELECT json_build_object(
   'schema', n.nspname, 'name', c.relname, 'rows', c.reltuples, 'comment', obj_description(c.oid, 'pg_class'),
   'extension', (SELECT ARRAY[extnamespace::regnamespace::text, extversion]
                 FROM pg_extension WHERE extname = 'vector'),
-  'columns', (SELECT json_object_agg(a.attname, json_build_object('type', t.typname, 'size', a.atttypmod)
-                                     ORDER BY a.attnum)
+  'columns', (SELECT json_object_agg(a.attname, json_build_object('type', t.typname, 'size', a.atttypmod,
+                                     'cast', format_type(t.oid, -1)) ORDER BY a.attnum)
               FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
               WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
                 AND has_column_privilege(c.oid, a.attnum, 'SELECT')),
   'key', (SELECT a.attname FROM pg_index i
           JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, i.indkey[0])
           WHERE i.indrelid = c.oid AND i.indisprimary AND i.indnkeyatts = 1),
+  'design', {_DESIGN.format("c.oid")},
   'indexes', ARRAY(
     SELECT json_build_object('method', m.amname, 'operators', o.opcname, 'column', a.attname,
                              'expression', pg_get_indexdef(x.oid, 1, false), 'options', x.reloptions)
@@ -57,10 +62,16 @@ class Table:
     key: str | None
     indexes: list[dict[str, Any]]
     comment: str
+    design: bytes
     estimated_rows: float
     extension_schema: str  # quoted
     extension_version: tuple[int, ...]
     scope: str | None
+
+    @property
+    def design_query(self) -> str:
+        """Gives `design` for as long as the table's comment and kinds of index stay the same."""
+        return "SELECT " + _DESIGN.format(f"{literal(self.name)}::regclass")
 
     def of_type(self, *types: str) -> list[str]:
         return [name for name, column in self.columns.items() if column["type"] in types]
@@ -108,6 +119,7 @@ def _table(found: dict[str, Any], scope: str | None) -> Table:
         key=found["key"],
         indexes=found["indexes"],
         comment=found["comment"] or "",
+        design=found["design"].encode(),
         estimated_rows=found["rows"],
         extension_schema=schema,
         extension_version=tuple(int(part) for part in version.split(".")[:2]),

@@ -4,40 +4,52 @@ psycopg connects, and its libpq layer does the rest: its cursors have no time-ou
 stopped answering, and build a Python object for each value where a whole column can be decoded at once.
 """
 
+import logging
 import math
+import os
 import selectors
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from time import monotonic
+from typing import Any, Self, TypeAlias
 
 from queryveil.errors import StoreError, require
+from queryveil.stores.faults import StaleSession, StoreFault, StoreThrottle
 from queryveil.stores.urls import Address
 
-psycopg = require("psycopg", "pgvector", "A PostgreSQL store")
+require("psycopg", "pgvector", "A PostgreSQL store")
+require("psycopg_pool", "pgvector", "A PostgreSQL store")
+
+import psycopg  # noqa: E402
+from psycopg_pool import ConnectionPool, PoolTimeout  # noqa: E402
 
 Statement: TypeAlias = tuple[str, Sequence[bytes]]  # SQL, and its parameters in binary form
 Columns: TypeAlias = list[list[bytes]]  # values in binary form; NULL is empty
 
 MAX_CONNECTIONS = 8
+_POOL_NAME = "queryveil"
 _BINARY = psycopg.pq.Format.BINARY
-_STATUS = psycopg.pq.ExecStatus
-_MOVED = (b"42P01", b"42703", b"57P01")  # the table or a column is gone; the server is shutting down
-
-
-class Stale(StoreError):
-    """The connection broke, or the table is no longer as it was."""
+_FIELD = psycopg.pq.DiagnosticField
+_FAILURES: dict[bytes | None, type[StoreError]] = {
+    None: StaleSession,  # libpq's own: the connection broke
+    b"42P01": StaleSession,  # the table is gone
+    b"42703": StaleSession,  # a column is gone
+    b"57P01": StaleSession,  # the server is shutting down
+    b"57P05": StaleSession,  # the server closed an idle connection
+    b"57014": StoreFault,  # the statement timed out
+    b"40001": StoreFault,  # a replica cancelled it
+    b"53300": StoreThrottle,  # too many connections
+}
 
 
 def connect(address: Address, timeout: float) -> Any:
+    return psycopg.connect(address.public, **_options(address, timeout))
+
+
+def _options(address: Address, timeout: float) -> dict[str, Any]:
     """libpq takes what the URL leaves out from PGPASSWORD, ~/.pgpass and the like."""
-    return psycopg.connect(
-        address.public,
-        autocommit=True,
-        client_encoding="utf8",
-        connect_timeout=math.ceil(timeout),
-        **address.secrets,
-    )
+    usual = {"autocommit": True, "client_encoding": "utf8", "connect_timeout": math.ceil(timeout)}
+    return usual | address.secrets
 
 
 def identifier(*names: str) -> str:
@@ -51,94 +63,114 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-class Connection:
-    def __init__(self, address: Address, timeout: float) -> None:
-        self._owner = connect(address, timeout)
-        self._libpq = self._owner.pgconn
-        self._timeout = timeout
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(self._libpq.socket, selectors.EVENT_READ)
-        self._libpq.enter_pipeline_mode()
+class Connection(psycopg.Connection[Any]):
+    @classmethod
+    def connect(cls, conninfo: str = "", *, ready: list[Self] | None = None, **options: Any) -> Self:
+        """`ready` holds connections to hand out before making any."""
+        if ready:
+            return ready.pop()
+        connection = super().connect(conninfo, **options)
+        connection.pgconn.enter_pipeline_mode()
+        return connection
 
-    def run(self, *statements: Statement, patience: int = 1) -> Columns:
-        """Run `statements` as one transaction, and return the last one's columns. Close after an error.
-
-        `patience` multiplies the time-out.
-        """
-        libpq, seconds = self._libpq, patience * self._timeout
+    def run(self, statements: Sequence[Statement], seconds: float) -> list[Columns]:
+        """Run `statements` as one transaction, and return each one's columns. Close after an error."""
+        libpq, deadline, results = self.pgconn, monotonic() + seconds, []
         try:
             for sql, parameters in statements:
                 formats = [_BINARY] * len(parameters)
                 libpq.send_query_params(sql.encode(), parameters, None, formats, _BINARY)
             libpq.pipeline_sync()
             while libpq.flush():
-                self._wait(selectors.EVENT_WRITE, seconds)
+                self._wait(selectors.EVENT_WRITE, deadline)
             for _ in statements:
-                result = self._next_result(seconds)
-                self._next_result(seconds)  # None ends each statement
-            self._next_result(seconds)  # the sync
+                results.append(self._next_result(deadline))
+                self._next_result(deadline)  # None ends each statement
+            self._next_result(deadline)  # the sync
         except psycopg.OperationalError as error:
-            raise Stale(str(error)) from None
-        value, rows = result.get_value, range(result.ntuples)
-        return [[value(row, column) or b"" for row in rows] for column in range(result.nfields)]
+            raise StaleSession(str(error)) from None
+        except TimeoutError:
+            raise StoreFault(f"timed out after {seconds:g} s") from None
+        return list(map(_columns, results))
 
-    def close(self) -> None:
-        self._selector.close()
-        self._owner.close()
-
-    def _next_result(self, seconds: float) -> Any:
-        while self._libpq.is_busy():
-            self._wait(selectors.EVENT_READ, seconds)
-            self._libpq.consume_input()
-        result = self._libpq.get_result()
-        if result is not None and result.status == _STATUS.FATAL_ERROR:
-            state = result.error_field(psycopg.pq.DiagnosticField.SQLSTATE)
-            message = result.error_field(psycopg.pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message
-            raise (Stale if not state or state in _MOVED else StoreError)(message.decode(errors="replace"))
+    def _next_result(self, deadline: float) -> Any:
+        while self.pgconn.is_busy():
+            self._wait(selectors.EVENT_READ, deadline)
+            self.pgconn.consume_input()
+        result = self.pgconn.get_result()
+        if result is not None and result.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+            message = result.error_field(_FIELD.MESSAGE_PRIMARY) or result.error_message
+            failure = _FAILURES.get(result.error_field(_FIELD.SQLSTATE), StoreError)
+            raise failure(message.decode(errors="replace"))
         return result
 
-    def _wait(self, event: int, seconds: float) -> None:
-        self._selector.modify(self._libpq.socket, event)
-        if not self._selector.select(seconds):
-            raise StoreError(f"timed out after {seconds:g} s with no reply")
+    def _wait(self, event: int, deadline: float) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.pgconn.socket, event)
+            seconds = deadline - monotonic()
+            if seconds <= 0 or not selector.select(seconds):
+                raise TimeoutError
 
 
-class Pool:
-    """Lends each thread a connection of its own, opening at most `MAX_CONNECTIONS`."""
+class Pool(ConnectionPool[Connection]):
+    """Lends each thread a connection of its own."""
 
     def __init__(self, address: Address, timeout: float) -> None:
-        self._address = address
-        self._timeout = timeout
-        self._idle: list[Connection] = []
-        self._closed = False
-        self._lock = threading.Lock()
-        self._slots = threading.Semaphore(MAX_CONNECTIONS)
+        self._process = os.getpid()
+        options = _options(address, timeout)
+        # The pool connects in the background, where a wrong password would show only as a time-out.
+        first = Connection.connect(address.public, **options)
+        super().__init__(
+            address.public,
+            connection_class=Connection,
+            kwargs=options | {"ready": [first]},
+            min_size=1,
+            max_size=MAX_CONNECTIONS,
+            name=_POOL_NAME,
+            timeout=timeout,
+            reconnect_timeout=0,  # it tries again at the next request, and not by itself
+            num_workers=2,
+            open=True,
+        )
+
+    def __del__(self) -> None:
+        if self._is_ours():
+            super().__del__()
 
     @contextmanager
     def lend(self) -> Iterator[Connection]:
-        if not self._slots.acquire(timeout=self._timeout):
-            raise StoreError(f"timed out after {self._timeout:g} s waiting for a free connection")
-        connection = None
         try:
-            with self._lock:
-                connection = self._idle.pop() if self._idle else None
-            connection = connection or Connection(self._address, self._timeout)
+            connection = self.getconn()
+        except PoolTimeout:
+            raise StoreFault(f"timed out after {self.timeout:g} s waiting for a connection") from None
+        try:
             yield connection
-            with self._lock:
-                if not self._closed:
-                    self._idle.append(connection)
-                    connection = None
+        except BaseException:
+            if self._is_ours():
+                connection.close()  # the rest of a reply may be on its way
+            raise
         finally:
-            self._slots.release()
-            if connection is not None:
-                connection.close()
+            if self._is_ours():
+                self.putconn(connection)
 
     def run(self, *statements: Statement, patience: int = 1) -> Columns:
+        """The last statement's columns. `patience` multiplies the time-out."""
         with self.lend() as connection:
-            return connection.run(*statements, patience=patience)
+            return connection.run(statements, patience * self.timeout)[-1]
 
-    def close(self) -> None:
-        with self._lock:
-            self._closed, idle, self._idle = True, self._idle, []
-        for connection in idle:
-            connection.close()
+    def _is_ours(self) -> bool:
+        """False in a forked child, which must neither use its parent's sockets nor wait for its locks."""
+        return os.getpid() == self._process
+
+
+def _columns(result: Any) -> Columns:
+    value, rows = result.get_value, range(result.ntuples)
+    return [[value(row, column) or b"" for row in rows] for column in range(result.nfields)]
+
+
+def _about_another_pool(record: logging.LogRecord) -> bool:
+    """What this pool would log is raised to the caller as well."""
+    return not any(each == _POOL_NAME or isinstance(each, Connection) for each in record.args or ())
+
+
+logging.getLogger("psycopg.pool").addFilter(_about_another_pool)

@@ -3,25 +3,27 @@
 import json
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from queryveil.stores.base import Scalar, StoreSettings
+from queryveil.stores.faults import StaleSession
 from queryveil.stores.filters import allowed_values
 from queryveil.stores.layouts import MARK, METADATA_FIELDS, choose_text_field, choose_vector_field, tidy
+from queryveil.stores.metrics import choose_metric
 from queryveil.stores.pgvector.catalogue import VECTOR_TYPES, find_table
-from queryveil.stores.pgvector.connections import Columns, Pool, Stale, Statement, identifier, literal
-from queryveil.stores.session import Session
-from queryveil.stores.urls import Address
+from queryveil.stores.pgvector.connections import Columns, Pool, Statement, identifier, literal
+from queryveil.stores.session import Session, Target
 from queryveil.types import Metric, Rows, Vector
 
 OPERATOR_CLASSES: dict[Metric, str] = {"cosine": "cosine_ops", "dot": "ip_ops", "l2": "l2_ops"}
 _OPERATORS = {"cosine": "<=>", "dot": "<#>", "l2": "<->"}
 _NOT_METADATA = (*VECTOR_TYPES, "sparsevec", "tsvector", "bytea", "bit")
 _MAX_EF_SEARCH = 1000
-_SCAN_BATCH = 2000
+_SCAN_BATCH = 1000
+_STAMP_BYTES = 8
 _COUNT_PATIENCE = 30  # counting reads the whole table
 
 
@@ -36,13 +38,14 @@ def encode_vector(vector: Vector) -> bytes:
 
 
 class Reader(Session):
-    def __init__(self, address: Address, settings: StoreSettings, timeout: float) -> None:
+    def __init__(self, target: Target) -> None:
+        address, settings, timeout = target.address, target.settings, target.timeout
         self._pool = Pool(address, timeout)
         self._timeout = timeout
         try:
             self._table = find_table(self._pool, settings.collection)
             self._choose_columns(settings)
-            self._choose_index(settings)
+            self._choose_index(settings, target.metric)
         except BaseException:
             self._pool.close()
             raise
@@ -53,24 +56,42 @@ class Reader(Session):
 
     def search(self, vector: Vector, limit: int) -> Rows:
         search = f"{self._select} {self._source} ORDER BY {self._distance} LIMIT {limit:d}"
-        return _rows(self._pool.run(self._tuning(limit), (search, [encode_vector(vector)])))
+        statements = [self._tuning(limit), (search, [encode_vector(vector)]), (self._table.design_query, [])]
+        with self._pool.lend() as connection:
+            _, found, design = connection.run(statements, self._timeout)
+        if design != [[self._table.design]]:
+            raise StaleSession("the table's indexes have changed")
+        return _rows(found)
 
     def scan(self) -> Iterator[Rows]:
-        with self._pool.lend() as connection:
-            connection.run(
-                ("BEGIN READ ONLY", []),
-                ("SET LOCAL synchronize_seqscans = off", []),  # the same order each time
-                (f"DECLARE scan NO SCROLL CURSOR FOR {self._select} {self._source}", []),
-            )
-            while len(rows := _rows(connection.run((f"FETCH {_SCAN_BATCH} FROM scan", [])))):
-                yield rows
-            connection.run(("COMMIT", []))
+        return map(_rows, self._read_all(self._select))
 
-    def is_stale(self, error: Exception) -> bool:
-        return isinstance(error, Stale)
+    def stamps(self) -> Iterator[dict[str, str]]:
+        select = f"SELECT {self._key}::text, substr({self._digest}, 1, {_STAMP_BYTES})"
+        for ids, stamps in self._read_all(select):
+            yield {id_.decode(): stamp.hex() for id_, stamp in zip(ids, stamps, strict=True)}
+
+    def get(self, ids: Sequence[str]) -> Rows:
+        wanted = f"ARRAY(SELECT json_array_elements_text($1::json)::{self._key_type})"
+        select = f"{self._select} {self._source} AND {self._key} = ANY({wanted})"
+        batches = (ids[start : start + _SCAN_BATCH] for start in range(0, len(ids), _SCAN_BATCH))
+        return Rows.join([_rows(self._pool.run((select, [json.dumps(each).encode()]))) for each in batches])
 
     def close(self) -> None:
         self._pool.close()
+
+    def _read_all(self, select: str) -> Iterator[Columns]:
+        """In batches, as the table was at one moment."""
+        begin: list[Statement] = [
+            ("BEGIN READ ONLY", []),
+            ("SET LOCAL synchronize_seqscans = off", []),  # the same order each time
+            (f"DECLARE scan NO SCROLL CURSOR FOR {select} {self._source}", []),
+        ]
+        with self._pool.lend() as connection:
+            connection.run(begin, self._timeout)
+            while (batch := connection.run([(f"FETCH {_SCAN_BATCH} FROM scan", [])], self._timeout)[0])[0]:
+                yield batch
+            connection.run([("COMMIT", [])], self._timeout)
 
     def _choose_columns(self, settings: StoreSettings) -> None:
         table = self._table
@@ -93,6 +114,9 @@ class Reader(Session):
         if self._others:
             others = ", ".join(map(identifier, self._others))
             selected.append(f"(SELECT to_json(other.*)::text FROM (SELECT {others}) AS other)")
+        self._key, self._key_type = identifier(key), table.columns.get(key, {"cast": "tid"})["cast"]
+        fields = f"convert_to(ROW({', '.join([selected[1], *selected[3:]])})::text, 'UTF8')"
+        self._digest = f"sha256({fields} || {table.extension_schema}.vector_send({selected[2]}))"
         self._select = f"SELECT {', '.join(selected)}"
         conditions = [self._condition(*each) for each in allowed_values(settings.filter).items()]
         conditions = [f"{vector} IS NOT NULL", *filter(None, [table.scope]), *conditions]
@@ -112,7 +136,7 @@ class Reader(Session):
         objects = [literal(json.dumps({name: value})) for value in values]
         return "(" + " OR ".join(f"{identifier(self._json)}::jsonb @> {each}" for each in objects) + ")"
 
-    def _choose_index(self, settings: StoreSettings) -> None:
+    def _choose_index(self, settings: StoreSettings, fitted: Metric | None) -> None:
         table, schema = self._table, self._table.extension_schema
         indexes: dict[Metric, dict[str, Any]] = {}
         for index in table.indexes:
@@ -120,7 +144,7 @@ class Reader(Session):
                 if index["column"] == self._vector and index["operators"].endswith(operators):
                     indexes.setdefault(metric, index)
         recorded = [metric for metric in OPERATOR_CLASSES if table.comment == comment_for(metric)]
-        self.metric = settings.metric or next(iter([*recorded, *indexes]), "cosine")
+        self.metric = settings.metric or choose_metric(recorded or list(indexes), fitted, "cosine")
         self._index = indexes.get(self.metric)
 
         left, kind = identifier(self._vector), table.columns[self._vector]["type"]

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from queryveil.errors import StoreError, require
-from queryveil.stores.base import DEFAULT_COLLECTION, StoreSettings
+from queryveil.stores.base import DEFAULT_COLLECTION
 from queryveil.stores.filters import allowed_values, matches
-from queryveil.stores.layouts import known_metric, no_collection, sampled_text_field, to_rows
-from queryveil.stores.session import Session
+from queryveil.stores.layouts import no_collection, sampled_text_field, to_rows
+from queryveil.stores.metrics import check_scores, known_metric
+from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -23,14 +24,24 @@ _DEFAULT_NAMESPACES = ("", "__default__")  # its name in older and in newer vers
 _IDS_IN_A_URL = 4000  # characters
 
 
+def _set_up(client: Any, *, retries: bool) -> None:
+    """The client of an index has no setting to stop it from sending a request four times."""
+    from queryveil.stores.deadlines import time_whole_replies
+
+    http = client._http._client
+    plain = http._transport._transport
+    time_whole_replies(plain)
+    if not retries:
+        http._transport = plain
+
+
 class Connection:
-    def __init__(self, address: Address, timeout: float) -> None:
+    def __init__(self, address: Address, timeout: float, *, retries: bool = True) -> None:
         key = address.key
         if not key:
             raise StoreError("PINECONE_API_KEY is not set")
-        self._control = pinecone.Pinecone(
-            key, timeout=timeout, retry_config=pinecone.RetryConfig(max_retries=0)
-        )
+        self._control = pinecone.Pinecone(key, timeout=timeout)
+        _set_up(self._control, retries=retries)
         try:
             described = self._control.describe_index(address.parts.netloc)
         except pinecone.NotFoundError:
@@ -41,6 +52,7 @@ class Connection:
         self.dimension: int = described.dimension
         self.is_serverless = type(described.deployment).__name__ != "PodDeployment"
         self.index = self._control.index(host=described.host)
+        _set_up(self.index, retries=retries)
 
     def namespaces(self) -> dict[str, int]:
         """Rows by namespace."""
@@ -73,8 +85,9 @@ class Connection:
 class Reader(Session):
     max_rows = _MAX_ROWS
 
-    def __init__(self, address: Address, settings: StoreSettings, timeout: float) -> None:
-        self._connection = connection = Connection(address, timeout)
+    def __init__(self, target: Target) -> None:
+        address, settings, timeout = target.address, target.settings, target.timeout
+        self._connection = connection = Connection(address, timeout, retries=False)
         self.metric, self.dimension = connection.metric, connection.dimension
         namespace = connection.resolve(settings.collection)
         if namespace is None:
@@ -107,7 +120,9 @@ class Reader(Session):
             include_values=True,
             include_metadata=True,
         )
-        return self._rows(reply.matches)
+        rows = self._rows(reply.matches)
+        check_scores([match.score for match in reply.matches], rows.vectors, vector, self.metric)
+        return rows
 
     def scan(self) -> Iterator[Rows] | None:
         return self._fetch_all() if self._connection.is_serverless else None  # a pod cannot list its ids
@@ -117,7 +132,7 @@ class Reader(Session):
 
     def _fetch_all(self) -> Iterator[Rows]:
         for ids in self._connection.ids(self._namespace):
-            step = max(1, _IDS_IN_A_URL // max(map(len, ids)))
+            step = max(1, _IDS_IN_A_URL // max(map(len, ids), default=1))
             for start in range(0, len(ids), step):
                 found = self._connection.index.fetch(ids=ids[start : start + step], namespace=self._namespace)
                 records = [found.vectors[id_] for id_ in sorted(found.vectors)]

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from queryveil.errors import StoreError, require
-from queryveil.stores.base import Scalar, StoreSettings
+from queryveil.stores.base import Scalar
 from queryveil.stores.filters import allowed_values
 from queryveil.stores.layouts import (
     choose_vector_field,
-    known_metric,
     no_collection,
     sampled_text_field,
     to_rows,
 )
-from queryveil.stores.session import Session
+from queryveil.stores.metrics import check_scores, known_metric
+from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -28,12 +28,16 @@ _SCAN_BATCH = 500
 
 
 def connect(address: Address, timeout: float) -> Any:
-    return qdrant.QdrantClient(
+    from queryveil.stores.deadlines import time_whole_replies, transports_of
+
+    client = qdrant.QdrantClient(
         url=address.origin(6333, 6333) + address.parts.path.rstrip("/"),
         api_key=address.key,
         timeout=math.ceil(timeout),
         check_compatibility=False,
     )
+    time_whole_replies(*transports_of(client.http.client._client))
+    return client
 
 
 def check_name(collection: str) -> None:
@@ -43,7 +47,8 @@ def check_name(collection: str) -> None:
 
 
 class Reader(Session):
-    def __init__(self, address: Address, settings: StoreSettings, timeout: float) -> None:
+    def __init__(self, target: Target) -> None:
+        address, settings, timeout = target.address, target.settings, target.timeout
         check_name(settings.collection)
         self._client = client = connect(address, timeout)
         self._name = settings.collection
@@ -92,13 +97,18 @@ class Reader(Session):
             limit=limit,
             with_vectors=self._with_vector,
         )
-        return self._rows(found.points)
+        rows = self._rows(found.points)
+        check_scores([point.score for point in found.points], rows.vectors, vector, self.metric)
+        return rows
 
     def scan(self) -> Iterator[Rows]:
         size, offset = min(_SCAN_BATCH, self.max_rows or _SCAN_BATCH), None
+        # Not through an alias: were it moved half-way, the scan would go on in another collection.
+        aliases = {each.alias_name: each.collection_name for each in self._client.get_aliases().aliases}
+        name = aliases.get(self._name, self._name)
         while True:
             points, offset = self._client.scroll(
-                self._name, self._filter, limit=size, offset=offset, with_vectors=self._with_vector
+                name, self._filter, limit=size, offset=offset, with_vectors=self._with_vector
             )
             yield self._rows(points)
             if offset is None:

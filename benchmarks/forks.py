@@ -1,0 +1,66 @@
+"""Do workers that are forked after a search get only their own answers?
+
+    python -m benchmarks.forks [ROUNDS]
+
+Starts a real PostgreSQL and a real Chroma, as the tests do. In each round two workers are forked from a
+client that has searched, and they and the parent search at the same time, with the cache off.
+"""
+
+import os
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+import queryveil
+
+QUERIES = [
+    [f"{subject} {aspect}" for aspect in ("symptoms", "treatment", "causes", "in children", "at night")]
+    for subject in ("heartburn", "itchy skin rash", "panic attack")
+]  # for the parent, then for each worker
+
+
+def count_wrong(profile: str | Path, url: str, collection: str, rounds: int) -> tuple[int, int]:
+    """How many searches failed or had other hits than before any fork, and how many were made."""
+    with queryveil.Client.open(profile, store=url, collection=collection, cache_mb=0) as client:
+
+        def hits(query: str) -> list[str]:
+            return [hit.id for hit in client.search(query)]
+
+        expected = {query: hits(query) for queries in QUERIES for query in queries}
+
+        def wrong_among(queries: list[str]) -> int:
+            try:
+                return sum(hits(query) != expected[query] for query in queries)
+            except Exception:
+                traceback.print_exc()
+                return len(queries)
+
+        wrong = 0
+        for _ in range(rounds):
+            workers = []
+            for queries in QUERIES[1:]:
+                workers.append(os.fork())
+                if not workers[-1]:
+                    found = wrong_among(queries)
+                    client.close()
+                    os._exit(found)
+            wrong += wrong_among(QUERIES[0])
+            wrong += sum(abs(os.waitstatus_to_exitcode(os.waitpid(each, 0)[1])) for each in workers)
+    return wrong, rounds * len(expected)
+
+
+def main(rounds: int = 200) -> None:
+    from queryveil.demo.corpus import sample_rows
+    from tests.servers import Chroma, Postgres, running
+
+    for kind in (Postgres, Chroma):
+        with running(kind) as server, tempfile.TemporaryDirectory() as profile:
+            queryveil.index(sample_rows(), server.url)
+            queryveil.fit(server.url, out=profile, bits=4, fetch=60)
+            wrong, made = count_wrong(profile, server.url, "documents", rounds)
+        print(f"{kind.__name__}: {wrong} of {made:,} searches wrong or failed, in {rounds} rounds")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

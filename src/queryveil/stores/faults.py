@@ -1,0 +1,88 @@
+"""Telling a store that failed, or asked us to slow down, from one that refused a request."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from queryveil.errors import StoreError
+
+
+class StoreFault(StoreError):
+    """No whole reply came in time. The same request may well succeed later."""
+
+
+class StaleSession(StoreFault):
+    """The connection broke, or the collection is no longer as it was when the session opened."""
+
+
+class StoreThrottle(StoreError):
+    """The store is limiting the rate of requests. `seconds` is the wait that it asked for, if it said."""
+
+    seconds: float | None = None
+
+
+# By class name, since a user's own store may be built on any HTTP client, and none need be installed.
+_TIMED_OUT = {"TimeoutError", "TimeoutException", "Timeout", "PoolTimeout", "ConnectionTimeout"}
+_BROKEN = {
+    *("ConnectionError", "EOFError", "SSLEOFError", "IncompleteRead", "BadStatusLine", "JSONDecodeError"),
+    *("NetworkError", "RemoteProtocolError", "ChunkedEncodingError", "gaierror"),
+}
+_THROTTLED = {"RateLimitError", "ResourceExhaustedResponse"}
+# Not 500, which is also how some stores refuse a limit.
+_STATUSES: dict[object, type[StoreError]] = {
+    429: StoreThrottle,
+    **dict.fromkeys((408, 502, 503, 504, "DEADLINE_EXCEEDED"), StoreFault),
+    **dict.fromkeys(("UNAVAILABLE", "CANCELLED"), StaleSession),
+}
+
+
+def error_class(error: BaseException) -> type[StoreError]:
+    """The kind of failure that `error`, or an error behind it, stands for. Plain `StoreError` is a refusal."""
+    for link in _chain(error):
+        if isinstance(link, StoreFault | StoreThrottle):
+            return type(link)
+        names = {each.__name__ for each in type(link).__mro__}
+        if names & _THROTTLED:
+            return StoreThrottle
+        if status := _status(link):
+            return _STATUSES.get(status, StoreError)
+        if names & _TIMED_OUT:
+            return StoreFault
+        if names & _BROKEN:
+            return StaleSession
+    return StoreError
+
+
+def as_store_error(error: BaseException, message: str) -> StoreError:
+    """An error of the same kind as `error`, which says `message`."""
+    made = error_class(error)(message)
+    if isinstance(made, StoreThrottle):
+        made.seconds = next(filter(None, map(_asked_wait, _chain(error))), None)
+    return made
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):  # a chain can be a loop
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _status(error: Any) -> object:
+    """An HTTP error status, or the name of a gRPC one."""
+    holder = error if getattr(error, "response", None) is None else error.response
+    status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
+    if isinstance(status, int) and status >= 400:
+        return status
+    code = getattr(error, "code", None)
+    return getattr(code(), "name", None) if callable(code) else None
+
+
+def _asked_wait(error: Any) -> float | None:
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    said = [getattr(error, name, None) for name in ("seconds", "retry_after", "retry_after_s")]
+    for value in filter(None, [*said, headers.get("Retry-After")]):
+        with suppress(TypeError, ValueError):  # it may be a date
+            return max(0.0, float(value))
+    return None

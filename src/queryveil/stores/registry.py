@@ -1,0 +1,35 @@
+"""The built-in stores. A new one is a folder in this package and a line in `KINDS`."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`folder` holds a `reader.Reader` and a `writer.Writer`."""
+
+    folder: str
+    schemes: str  # a regular expression
+    form: str  # how help and errors show its URLs
+    key_variable: str = ""  # where its API key is, if not in the URL
+    has_users: bool = False  # it takes a user name, which is no secret, and has a default host
+    has_path: bool = True
+
+    def load(self, part: Literal["reader", "writer"]) -> ModuleType:
+        """Imported on use, since each needs its maker's client. Raises `MissingExtraError`."""
+        return import_module(f"queryveil.stores.{self.folder}.{part}")
+
+
+KINDS = (
+    Kind("lance", "", "a LanceDB path"),
+    Kind("pgvector", r"postgres(ql)?(\+\w+)?", "postgresql://…", has_users=True),
+    Kind("chroma", r"chroma\+https?", "chroma+http://HOST:PORT", "CHROMA_API_KEY"),
+    Kind("qdrant", r"qdrant\+https?", "qdrant+http://HOST:PORT", "QDRANT_API_KEY"),
+    Kind("milvus", r"milvus\+https?", "milvus+http://HOST:PORT", "MILVUS_TOKEN"),
+    Kind("pinecone", r"pinecone", "pinecone://INDEX", "PINECONE_API_KEY", has_path=False),
+)
+ON_DISK = KINDS[0]
+"""What a path with no scheme names."""
+URL_FORMS = f"{', '.join(kind.form for kind in KINDS[:-1])} or {KINDS[-1].form}"

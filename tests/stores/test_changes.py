@@ -1,0 +1,127 @@
+"""Following a collection that changes: stamps, reading by id, and scans that race a writer."""
+
+from contextlib import closing
+
+import pytest
+
+from queryveil import StoreError, index
+from queryveil.stores import as_backend, open_backend
+from queryveil.stores.base import StoreSettings
+from tests.stores.data import KINDS, SERVED, chroma_client, contents, make_rows, reading
+
+ROWS = make_rows(60)
+
+
+def all_stamps(backend):
+    return {id_: stamp for batch in backend.stamps() for id_, stamp in batch.items()}
+
+
+def test_a_stamp_changes_with_any_part_of_its_row_and_with_nothing_else(postgres, name):
+    index(ROWS, postgres.url, collection=name)
+    postgres.sql(f"ALTER TABLE {name} ADD COLUMN page int")
+    with reading(postgres.url, name) as backend:
+        before = all_stamps(as_backend(backend))
+        edits = [
+            "text = 'new'",
+            "metadata = '{}'",
+            "embedding = embedding + embedding",
+            "page = 1",
+            "id = id",
+        ]
+        for row, edit in enumerate(edits):
+            postgres.sql(f"UPDATE {name} SET {edit} WHERE id = 'row-{row}'")
+        postgres.sql(f"DELETE FROM {name} WHERE id = 'row-9'")
+        postgres.sql(f"VACUUM FULL {name}")
+        after = all_stamps(backend)
+    assert set(before) == set(ROWS.ids)
+    assert {id_ for id_ in before if after.get(id_) != before[id_]} == {f"row-{i}" for i in (0, 1, 2, 3, 9)}
+
+
+def test_stamps_and_get_obey_the_filter_and_stamps_are_small(stores, name):
+    rows = make_rows(2400)
+    index(rows, stores.url("pgvector"), collection=name)
+    even = rows.take(range(0, len(rows), 2))
+    with (
+        stores.behind_proxy("pgvector") as (proxy, url),
+        reading(url, name, filter={"even": True}) as backend,
+    ):
+        assert set(all_stamps(backend)) == set(even.ids)
+        assert proxy.received < 40 * len(even)
+        found = backend.get([*rows.ids, "row-0", "absent"])
+        assert len(found) == len(even)
+        assert contents(found) == contents(even)
+        assert (found.vectors[found.ids.index("row-2")] == rows.vectors[2]).all()
+        assert len(backend.get([])) == 0
+
+
+@pytest.mark.parametrize("kind", SERVED)
+def test_a_scan_that_is_cut_raises(stores, kind, name):
+    index(make_rows(1100), stores.url(kind), collection=name)
+    with stores.behind_proxy(kind) as (proxy, url), reading(url, name, timeout=5) as backend:
+        started = [batches for batches in (backend.scan(), backend.stamps()) if batches is not None]
+        proxy.__exit__()
+        for batches in started:
+            with pytest.raises(StoreError, match="cannot read"):
+                list(batches)
+
+
+@pytest.mark.parametrize("added_again", [False, True])
+@pytest.mark.parametrize("deleted", [1, 7, 19, 30])
+def test_a_chroma_scan_misses_no_row_that_stayed(chroma, name, monkeypatch, deleted, added_again):
+    from queryveil.stores.chroma import reader
+
+    index(ROWS, chroma.url, collection=name)
+    collection, gone = chroma_client(chroma).get_collection(name), ROWS.take(range(deleted))
+    get, pages = reader.Reader._get, []
+
+    def get_amid_deletions(self, **arguments):
+        pages.append(arguments)
+        if len(pages) == 3:
+            collection.delete(gone.ids)
+            if added_again:
+                collection.add(gone.ids, gone.vectors, documents=gone.texts)
+        return get(self, **arguments)
+
+    with reading(chroma.url, name) as backend:
+        backend.describe()
+        monkeypatch.setattr(reader, "_LOCAL_IDS", 10)
+        monkeypatch.setattr(reader.Reader, "_get", get_amid_deletions)
+        ids = [id_ for batch in backend.scan() for id_ in batch.ids]
+    assert len(ids) == len(set(ids))
+    assert set(ids) >= set(ROWS.ids[deleted:])
+
+
+def test_a_qdrant_scan_does_not_follow_an_alias_to_other_rows(qdrant, name):
+    index(make_rows(600), qdrant.url, collection=name)
+    with reading(qdrant.url, name) as backend:
+        batches = backend.scan()
+        index(ROWS, qdrant.url, collection=name)
+        with pytest.raises(StoreError, match="not found"):
+            list(batches)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_open_backend_refuses_a_collection_indexed_under_another_metric(stores, kind, name):
+    def index_by(metric, theirs):
+        if kind == "pinecone":  # as if the index were deleted and made again
+            stores.server(kind).indexes["changing"]["metric"] = theirs
+        index(ROWS, url, collection=name, metric=metric)
+
+    url = stores.server(kind).create("changing", 16) if kind == "pinecone" else stores.url(kind)
+    index_by("cosine", "cosine")
+    with closing(open_backend(StoreSettings(url=url, collection=name), metric="cosine")) as backend:
+        assert len(backend.search(ROWS.vectors[0], 10)) == 10
+        index_by("l2", "euclidean")
+        with pytest.raises(StoreError, match=r"is now l2.*fitted for cosine: run fit again"):
+            backend.search(ROWS.vectors[0], 10)
+        index_by("cosine", "cosine")
+        assert len(backend.search(ROWS.vectors[0], 10)) == 10
+
+
+def test_a_table_that_no_longer_tells_its_metric_is_searched_by_the_profiles(postgres, name):
+    index(ROWS, postgres.url, collection=name, metric="l2")
+    postgres.sql(f"CREATE TABLE {name}_bare AS TABLE {name}")
+    with closing(
+        open_backend(StoreSettings(url=postgres.url, collection=f"{name}_bare"), metric="l2")
+    ) as bare:
+        assert bare.describe().metric == "l2"
