@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from queryveil.core.forks import renew_after_fork
 from queryveil.errors import StoreError
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.faults import StaleSession, error_class
@@ -32,7 +33,7 @@ class Reconnecting(Backend):
         self._connect: Callable[[Target], Session] = target.address.kind.load("reader").Reader
         self._action = f"read {target.settings.collection!r}"
         self._session: Session | None = None
-        self._lock = threading.Lock()
+        renew_after_fork(self)
         _open_backends.add(self)
 
     def describe(self) -> StoreInfo:
@@ -68,7 +69,7 @@ class Reconnecting(Backend):
     def close(self) -> None:
         self._drop(self._session)
 
-    def leave_to_parent(self) -> None:
+    def renew(self) -> None:
         """In a forked child: the session is the parent's, and so is any thread that held the lock."""
         if self._session is not None:
             _inherited.append(self._session)
@@ -142,17 +143,8 @@ class Reconnecting(Backend):
             session.close()
 
 
-def _after_fork() -> None:
-    for backend in _open_backends:
-        backend.leave_to_parent()
-
-
 @atexit.register
 def _close_all() -> None:
     """A pool's threads can no longer be stopped once the interpreter is shutting down."""
     for backend in list(_open_backends):
         backend.close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -132,6 +132,7 @@ class Pool(ConnectionPool[Connection]):
             num_workers=2,
             open=True,
         )
+        self.wait()  # for `first`, or else the first request would start a second connection
 
     def __del__(self) -> None:
         if self._is_ours():
