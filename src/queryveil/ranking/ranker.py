@@ -64,9 +64,18 @@ def report_shortfalls(pages: Sequence[Page]) -> None:
 
 
 def _fused(scored: Scored) -> Vector:
-    """Each way of matching counts in standard deviations among the rows that either puts near the top."""
     if scored.words is None or not len(scored.words):
         return scored.similarities
-    by_words = top(scored.words, HYBRID_DEPTH)
-    head = np.union1d(top(scored.similarities, HYBRID_DEPTH), by_words[scored.words[by_words] > 0])
-    return standardised(scored.similarities, head) + standardised(scored.words, head)
+    return _standing(scored.similarities) + _standing(scored.words)
+
+
+def _standing(scores: Vector) -> Vector:
+    """Standard deviations from the mean of the best scores, or of all where the best are equal.
+
+    Falling short counts for less and less, so that a row which one way of matching singles out, as words
+    do for a code, is not sunk by the other.
+    """
+    standing = standardised(scores, top(scores, HYBRID_DEPTH))
+    if not standing.any():
+        standing = standardised(scores)
+    return np.where(standing < 0, np.arcsinh(standing), standing)
