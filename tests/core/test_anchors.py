@@ -68,7 +68,7 @@ def test_copies_and_zero_rows_still_give_a_table_that_can_be_sent():
 
 def test_the_router_drops_postings_and_cover_to_stay_within_its_size(monkeypatch):
     monkeypatch.setattr(sketch, "_MOST_POSTINGS", 500)
-    monkeypatch.setattr("queryveil.fitting.guards.anchor.MOST_COVER", 800)
+    monkeypatch.setattr("queryveil.fitting.guards.anchor.fitter.MOST_COVER", 800)
     texts = [f"word{i} shared{i % 7}" for i in range(1000)]
     router = fitter_for(clustered(1000, np.random.default_rng(3)), texts=texts)[1].train(4, 200).router
     assert (len(router.term_rows), len(router.cover_anchors)) == (500, 800)

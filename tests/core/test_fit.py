@@ -1,3 +1,5 @@
+import errno
+import os
 import signal
 import subprocess
 import sys
@@ -6,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from queryveil import Client, InputError, ProfileError, StoreError, fit
+from queryveil import Client, InputError, ProfileError, QueryveilWarning, StoreError, fit
 from queryveil.fitting import survey
 from queryveil.profile import Profile
+from queryveil.sampling import snapshots
 from queryveil.stores.snapshot import Snapshot
 
 KILLED_WHILE_SAVING = """
@@ -132,6 +135,63 @@ def test_bad_options_are_refused_before_the_store_is_touched(quick_fit, recorder
     with pytest.raises(InputError, match=cause):
         quick_fit(recorder, **options)
     assert recorder.sent == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"epsilon": 0.1},
+        {"steps": 0},
+        {"guard": "gaussian", "rho": 0.9},
+        {"guard": "none", "new_anchors": True},
+        {"align": "linear", "tau": 0.5},
+    ],
+)
+def test_a_flag_with_no_effect_warns_before_the_store_is_touched(quick_fit, recorder, options):
+    recorder.error = StoreError("reached the store")
+    flag = list(options)[-1].replace("_", "-")
+    with pytest.warns(QueryveilWarning, match=f"--{flag} is ignored"), pytest.raises(StoreError):
+        quick_fit(recorder, **options)
+
+
+def test_an_unwritable_folder_is_found_before_the_store_is_touched(quick_fit, recorder, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(os, "open", refuse)  # modes do not bind root
+    with pytest.raises(ProfileError, match="cannot write"):
+        quick_fit(recorder)
+    assert recorder.sent == []
+
+
+def test_a_profile_that_pulls_every_row_is_not_said_to_leak(quick_fit):
+    table, caveats = str(quick_fit(fetch=5000)).split("\n\n")[1:]
+    assert [line.split(":")[0] for line in table.splitlines()] == ["Sends", "Recall", "Pulls", "Size"]
+    assert "at most 0 bits" in table and "all 300 rows" in table
+    assert "reveals nothing" in caveats and "\n" not in caveats and "topic" not in caveats
+
+
+def test_help_opens_with_the_common_flags_and_offers_every_setting(run_cli):
+    from inspect import signature
+
+    from queryveil.fitting.settings import DEFAULTS, flag
+
+    common, _, rest = run_cli("fit", "--help").stdout.partition("The store:")
+    assert "--bits" in common and "--epsilon" not in common and "Guards:" in rest
+    assert set(signature(fit).parameters) == {*DEFAULTS, "out"}
+    assert all(f"  {flag(name)} " in common + rest for name in DEFAULTS)
+
+
+def test_a_store_with_no_scan_has_its_cap_probed_once(quick_fit, tiny_store, monkeypatch):
+    class NoScan(Snapshot):
+        def scan(self):
+            return None
+
+    probes, probe = [], survey.largest_reply
+    for module in (survey, snapshots):
+        monkeypatch.setattr(module, "largest_reply", lambda *given: probes.append(given) or probe(*given))
+    assert quick_fit(NoScan(tiny_store.rows), bits=0, fetch=20).fetch == 20
+    assert len(probes) == 1
 
 
 def test_rows_without_text_name_the_flag(quick_fit, tiny_store):

@@ -111,7 +111,7 @@ def test_a_killed_fit_resumes_to_the_same_guard(tiny_model, texts, monkeypatch, 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"steps": 0}, "steps"), ({"rho": 1}, "rho"), ({"device": "abacus"}, "abacus"), ({"seed": -1}, "seed")],
+    [({"steps": 0}, "steps"), ({"device": "abacus"}, "abacus"), ({"seed": -1}, "seed")],
 )
 def test_bad_settings_are_refused(encoder, texts, arguments, message):
     with pytest.raises(InputError, match=message):

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
+from queryveil.cli.grouped import GroupedCommand
 from queryveil.core.progress import log
 from queryveil.core.terminal import printable
 from queryveil.errors import QueryveilError
@@ -96,4 +97,6 @@ def _options(
 
 
 for _name in _COMMANDS:
-    app.command(_name)(_reporting(importlib.import_module(f"queryveil.cli.{_name}").command))
+    app.command(_name, cls=GroupedCommand)(
+        _reporting(importlib.import_module(f"queryveil.cli.{_name}").command)
+    )

@@ -17,6 +17,7 @@ from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo
 _ESTIMATE_NOISE = 0.05  # an approximate index may answer the same search a little differently
 _MOST_MOVED = 0.1  # a few edited rows have new vectors in any living store
 _LEAST_STILL_NEAR = 0.8
+_MISSED = "below the goal"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class CheckReport:
         advice = "The profile still fits the store."
         if "vectors" in self._changed():
             advice = "Searches may give wrong rows. Run fit again, with --new-anchors if the model changed."
+        elif any(finding.detail.startswith(_MISSED) for finding in self.findings):
+            advice = "Run fit again with --new-anchors or a larger --fetch, or accept less with --recall."
         elif not self.ok:
             advice = "Run fit again. It keeps the anchor table unless you pass --new-anchors."
         return "\n".join([*(f"{f.name:<8} {f.status:<8} {f.detail}" for f in self.findings), advice])
@@ -60,7 +63,8 @@ def check(
     """Whether the store has grown, been re-embedded or lost recall since `fit` wrote the folder `profile`.
 
     `max_growth` is a share of the rows that `fit` saw (0.1 lets a tenth more pass), and `max_recall_drop`
-    is subtracted from the recall that it measured. Raises `InputError`, `ProfileError` or `StoreError`.
+    is subtracted from the recall that it measured. A refit that kept its anchors and missed its recall goal
+    fails too. Raises `InputError`, `ProfileError` or `StoreError`.
     """
     if not (max_growth >= 0 and 0 <= max_recall_drop <= 1):
         raise InputError("--max-growth must be 0 or more, and --max-recall-drop from 0 to 1")
@@ -78,7 +82,7 @@ def check(
         recall = Finding("recall", "unknown", "means nothing until the vectors match the profile")
         if vectors.status != "changed":
             queries = fitted.canaries.queries
-            test = RecallTest(queries, fitted.embed(queries).exact, backend, drift.snapshot)
+            test = RecallTest(queries, fitted.embed(queries).exact, backend, info.metric, drift.snapshot)
             now = test.run(fitted.guard, backend, fitted.fetch).recall
             recall = _recall(fitted, now, max_recall_drop)
     return CheckReport([_size(fitted.info.rows, drift, vectors, max_growth), vectors, recall])
@@ -121,6 +125,8 @@ def _vectors(drift: Drift, canaries: int) -> Finding:
 
 def _recall(profile: Profile, now: float, allowed: float) -> Finding:
     figures = f"{now:.2f}, was {profile.recall:.2f}, on {len(profile.canaries.queries)} canary queries"
+    if profile.recall_goal is not None and max(now, profile.recall) < profile.recall_goal:
+        return Finding("recall", "changed", f"{_MISSED} of {profile.recall_goal}: {figures}")
     if now < profile.recall - allowed:
         return Finding("recall", "changed", f"lost recall: {figures}")
     return Finding("recall", "ok", figures)

@@ -1,6 +1,6 @@
 """`evaluate`: a profile's searches beside unprotected ones with the same ranking."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from queryveil.guards import NoGuard
 from queryveil.profile import Profile
 from queryveil.ranking import Ranking
 from queryveil.readers import read_beir, read_texts
-from queryveil.sampling.recall import TOP
+from queryveil.sampling.recall import TOP, recall_of
 from queryveil.sampling.snapshots import take_snapshot
 from queryveil.sources import Source, SourceOptions, open_source
 from queryveil.sources.opening import open_store
@@ -86,12 +86,11 @@ def compare(
         side: [[hit.id for hit in page.hits] for page in pages]
         for side, pages in (("protected", ranked), ("unprotected", baseline))
     }
-    best = [[snapshot.rows.ids[i] for i in row] for row in snapshot.nearest(private.exact, TOP).tolist()]
     result = {
         "guard": profile.guard.kind,
         "fetch": profile.fetch,
         "snapshot_complete": snapshot.complete,
-        "recall": _share(best, [page.fetched for page in ranked]),
+        "recall": recall_of(snapshot, private.exact, [page.fetched for page in ranked]),
         "overlap@10": _share(
             [ids[:TOP] for ids in runs["unprotected"]], [ids[:TOP] for ids in runs["protected"]]
         ),
@@ -99,7 +98,7 @@ def compare(
     return result, runs
 
 
-def _share(wanted: Sequence[Sequence[str]], got: Sequence[Iterable[str]]) -> float:
+def _share(wanted: Sequence[Sequence[str]], got: Sequence[Sequence[str]]) -> float:
     return float(
         np.mean([len(set(a).intersection(b)) / max(1, len(a)) for a, b in zip(wanted, got, strict=True)])
     )

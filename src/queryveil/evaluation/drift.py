@@ -7,9 +7,9 @@ import numpy as np
 
 from queryveil.core.progress import track
 from queryveil.errors import StoreError
-from queryveil.fitting.guards.anchor import MOST_ROWS
 from queryveil.profile import Profile
 from queryveil.sampling.replies import PROBES, WIDE_ROWS, ask, directions
+from queryveil.sampling.snapshots import MOST_ROWS
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Matrix, Rows, Vector

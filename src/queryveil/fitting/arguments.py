@@ -1,91 +1,83 @@
 """Checking what `fit` was given, before any slow or paid work begins."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from queryveil.core.limits import MAX_BITS, MAX_FETCH, MAX_STEPS, check_choice, check_range
-from queryveil.core.progress import disclose
-from queryveil.errors import InputError, ProfileError, require
-from queryveil.guards import AnchorGuard, GaussianGuard
-from queryveil.guards.entroguard_bound import check_bound
-from queryveil.profile import storage
+from queryveil import guards
+from queryveil.core.limits import MAX_FETCH, check_choice, check_range
+from queryveil.errors import InputError
+from queryveil.fitting.alignment import KINDS
+from queryveil.fitting.alignment.options import HIDDEN_LAYERS
+from queryveil.fitting.guards import fitting_for
+from queryveil.fitting.providers import check_provider
+from queryveil.fitting.settings import FitSettings
+from queryveil.readers import read_texts
 from queryveil.stores import as_backend, open_backend, without_secrets
-from queryveil.stores.base import Backend, Store, StoreSettings
+from queryveil.stores.base import Backend, StoreSettings
 from queryveil.stores.filters import check_filter
-from queryveil.types import Matrix, Metric
+from queryveil.types import Metric
 
-GUARDS = ("anchor", "entroguard", "gaussian", "none")
-
-
-def check_guard(
-    guard: str,
-    bits: int | None,
-    fetch: int | None,
-    recall: float | None,
-    epsilon: float,
-    rho: float,
-    steps: int | None,
-) -> None:
-    check_choice("guard", guard, GUARDS)
-    if guard != "anchor" and (bits is not None or recall is not None):
-        raise InputError(f"--bits and --recall belong to the anchor guard; {guard!r} sets no limit in bits")
-    if bits is not None:
-        check_range("bits", bits, 0, MAX_BITS)
-    if fetch is not None:
-        check_range("fetch", fetch, 1, MAX_FETCH)
-    if recall is not None and not 0 < recall <= 1:
-        raise InputError(f"recall must be above 0 and at most 1, not {recall}")
-    if guard == "gaussian":
-        GaussianGuard(epsilon)  # refuses an epsilon out of range
-    if guard == "entroguard":
-        check_bound(epsilon, rho)
-        if steps is not None:
-            check_range("steps", steps, 1, MAX_STEPS)
-        require("torch", "train", "--guard entroguard")
+_LIMITS = ("bits", "recall")
+_MLP_FLAGS = ("epochs", "alpha", "beta", "gamma", "tau")
 
 
-def earlier_table(out: Path, bits: int | None, *, keep: bool) -> tuple[Matrix | None, int | None]:
-    """The table and fetch of a profile that is being refitted. Other `bits` are a request for a new table."""
-    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
-        raise InputError(f"the profile must be a folder, but a file is in the way of {out}")
-    if not keep or not (out / storage.MANIFEST).exists():
-        return None, None
-    try:
-        settings, parts = storage.read(out)
-    except ProfileError as error:
-        raise ProfileError(f"{error}; to replace it and its anchors, pass --new-anchors") from None
-    if parts["guard"].kind != AnchorGuard.kind:
-        return None, None
-    table = parts["guard"].arrays["table"]
-    if bits is not None and len(table) != 2**bits:
-        disclose("Other --bits need a new anchor table: a query repeated under it reveals new bits.")
-        return None, settings["fetch"]
-    return table, settings["fetch"]
+def ignored_flags(settings: FitSettings, given: Collection[str]) -> dict[str, str]:
+    """The flags that have no effect under these settings, each with the reason.
+
+    A limit that was `given` is refused instead: whoever asks for one must not get a profile without it.
+    """
+    own = fitting_for(settings.guard).flags
+    ignored = {
+        name: f"the guard {settings.guard} does not use it"
+        for kind in guards.KINDS
+        for name in fitting_for(kind).flags
+        if name not in own
+    }
+    if any(name in ignored and name in given for name in _LIMITS):
+        raise InputError(
+            f"--bits and --recall belong to the anchor guard; {settings.guard!r} sets no limit in bits"
+        )
+    if settings.align not in HIDDEN_LAYERS:
+        ignored |= dict.fromkeys(_MLP_FLAGS, "only an MLP alignment (--align mlp-…) uses it")
+    return ignored
 
 
-def connect(
-    store: str | Path | Store | Backend,
-    collection: str,
-    metric: Metric | None,
-    text_field: str | None,
-    vector_field: str | None,
-    conditions: Mapping[str, Any] | None,
-    timeout: float,
-) -> tuple[StoreSettings, Backend]:
-    """The settings to save, which hold no password, and the open store."""
-    if metric is not None:
-        check_choice("metric", metric, get_args(Metric))
-    if not isinstance(store, str | Path):
-        if conditions or text_field or vector_field:
+def check_settings(settings: FitSettings) -> None:
+    """All but the guard's own flags, which its fitting checks."""
+    if settings.fetch is not None:
+        check_range("fetch", settings.fetch, 1, MAX_FETCH)
+    if settings.align is not None:
+        check_choice("align", settings.align, KINDS)
+    if settings.metric is not None:
+        check_choice("metric", settings.metric, get_args(Metric))
+    settings.align_options()
+
+
+def public_texts(settings: FitSettings) -> list[str]:
+    """`--texts`, once it is known that any provider can be sent them."""
+    texts = settings.texts
+    public = read_texts(texts) if isinstance(texts, str | Path) else [t for t in texts or () if t.strip()]
+    if settings.provider is not None:
+        if not public:
+            raise InputError("--provider needs --texts: the public texts that it is to embed")
+        check_provider(settings.provider)
+    return public
+
+
+def connect(settings: FitSettings) -> tuple[StoreSettings, Backend]:
+    """The store's settings to save, which hold no password, and the open store."""
+    conditions = None if settings.filter is None else check_filter(settings.filter) or None
+    if not isinstance(settings.store, str | Path):
+        if conditions or settings.text_field or settings.vector_field:
             raise InputError("a filter or a field name needs a store URL; a Store object applies its own")
-        return StoreSettings(url=""), as_backend(store, metric)
-    settings = StoreSettings(
-        url=str(store),
-        collection=collection,
-        metric=metric,
-        text_field=text_field,
-        vector_field=vector_field,
-        filter=check_filter(conditions) if conditions else None,
+        return StoreSettings(url="", metric=settings.metric), as_backend(settings.store, settings.metric)
+    where = StoreSettings(
+        url=str(settings.store),
+        collection=settings.collection,
+        metric=settings.metric,
+        text_field=settings.text_field,
+        vector_field=settings.vector_field,
+        filter=conditions,
     )
-    return settings.model_copy(update={"url": without_secrets(settings.url)}), open_backend(settings, timeout)
+    return where.model_copy(update={"url": without_secrets(where.url)}), open_backend(where, settings.timeout)

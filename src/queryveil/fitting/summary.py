@@ -1,52 +1,56 @@
-"""Putting a fitted profile into plain words."""
+"""Putting a fitted profile into plain words: what was chosen, a short table, and then its caveats."""
 
 from collections.abc import Sequence
+from pathlib import Path
+
+from rich.filesize import decimal
 
 from queryveil.core.terminal import printable
-from queryveil.fitting.guards.anchor import Spread
+from queryveil.fitting.guards.base import FittedGuard
 from queryveil.fitting.report import FitReport
-from queryveil.guards import AnchorGuard
 from queryveil.profile import Profile
 from queryveil.sampling.recall import Measured
 
 
 def summarise(
-    profile: Profile, measured: Measured, spread: Spread | None, alignment: str, notes: Sequence[str]
+    profile: Profile,
+    folder: Path,
+    fitted: FittedGuard,
+    measured: Measured,
+    choices: Sequence[str],
+    caveats: Sequence[str],
 ) -> FitReport:
     guard = profile.guard
-    bits = guard.bits if isinstance(guard, AnchorGuard) else None
-    size = measured.bytes_per_search
-    lines = [
-        f"Alignment: {profile.alignment.kind}. {alignment}",
-        f"Guard: {guard.kind}. "
-        + (
-            "It sets no limit on the bits a search reveals."
-            if bits is None
-            else f"A search reveals at most {bits} bits."
-        ),
-        f"Recall: {measured.recall:.2f}. That share of the unprotected top 10 was among the fetched rows, over "
-        f"{len(profile.canaries.queries)} public test queries. They are cut from the store's rows; a query "
-        "that the store cannot answer gets less.",
-        f"Cost: a search pulls {profile.fetch:,} rows at most, about {size:,} bytes ({size / 1e6:.1f} MB) before "
-        "the store's own encoding.",
-    ]
+    table = [f"{label + ':':<8}{text}" for label, text in _table(profile, folder, fitted, measured).items()]
+    caveats = [*caveats, *fitted.caveats]
     if profile.alignment.kind != "none":
-        lines[2] += " Unprotected means the aligned vector here, which is not quite the provider's own."
-    if spread and bits:
-        lines.append(
-            f"Reach: some anchor fetches {spread.reached:.1%} of the rows; no search finds the others."
+        caveats.append(
+            "Recall is against the aligned vector's top 10, which is not quite the provider's own."
         )
-        lines.append("The narrowest anchors, and so the most telling, stand nearest to:")
-        lines += [f"- {' | '.join(titles)}" for titles in spread.narrowest]
-    lines += [*filter(None, notes), f"What stays visible: {guard.caveat()}"]
+    blocks = [[*choices, *fitted.choices], table, [*caveats, guard.caveat()]]
     return FitReport(
         profile.checksum,
         profile.alignment.kind,
         guard.kind,
-        bits,
+        guard.bits,
         profile.fetch,
         measured.recall,
-        size,
-        spread.reached if spread else None,
-        "\n".join(map(printable, lines)),
+        measured.bytes_per_search,
+        fitted.rows_reached,
+        "\n\n".join("\n".join(printable(line) for line in block if line) for block in blocks),
     )
+
+
+def _table(profile: Profile, folder: Path, fitted: FittedGuard, measured: Measured) -> dict[str, str]:
+    bits, rows = profile.guard.bits, profile.info.rows
+    limit = "with no limit in bits" if bits is None else f"at most {bits} bit{'s' * (bits != 1)}"
+    pulled = f"{profile.fetch:,} rows" if rows is None or profile.fetch < rows else f"all {rows:,} rows"
+    sizes = {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+    encoder = sum(size for path, size in sizes.items() if path.name.startswith("encoder-"))
+    queries = len(profile.canaries.queries)
+    return {
+        "Sends": f"{fitted.sends}, {limit} (guard: {profile.guard.kind})",
+        "Recall": f"{measured.recall:.2f} of the unprotected top 10 is fetched, over {queries} test queries",
+        "Pulls": f"{pulled} a search, about {measured.bytes_per_search:,} bytes before the store's encoding",
+        "Size": f"{decimal(sum(sizes.values()))} on disk, of which the encoder is {decimal(encoder)}",
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from queryveil.core.progress import say
 from queryveil.encoders import Encoder, on_device
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import AlignOptions, FittedAlignment, Pairs, fit_alignment
-from queryveil.fitting.guards.anchor import MOST_ROWS
+from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import Guard
+from queryveil.profile import Canaries
 from queryveil.sampling.capacity import largest_reply
 from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.sampling.recall import TOP, Measured, RecallTest
-from queryveil.sampling.snapshots import take_snapshot
+from queryveil.sampling.replies import record_replies
+from queryveil.sampling.snapshots import CRAWL_PAGE, MOST_ROWS, crawl_snapshot, scan_snapshot
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder
@@ -36,7 +39,12 @@ class Survey:
     snapshot: Snapshot
     fetch_in_snapshot: int
     test: RecallTest
+    texts: Sequence[str]  # --texts
     _measured: dict[tuple[Guard, bool], Measured] = field(default_factory=dict)
+
+    @cached_property
+    def counts(self) -> TermCounts:
+        return TermCounts.of(self.snapshot.rows.texts)
 
     def measure(self, guard: Guard, *, locally: bool = False) -> Measured:
         """A guard's recall and cost on the store itself, or on the snapshot."""
@@ -45,11 +53,23 @@ class Survey:
             self._measured[guard, locally] = self.test.run(guard, store, self.fetch)
         return self._measured[guard, locally]
 
-    def recall_on(self, public: Sequence[str], guard: Guard) -> float:
-        """A guard's recall on a sample of the user's public texts, which may be nothing like the rows."""
-        texts = public[:: -(-len(public) // _GIVEN_TEXTS)]
-        test = RecallTest(texts, self.embedder.encode(texts), self.backend, self.snapshot)
-        return test.run(guard, self.backend, self.fetch).recall
+    def caveats(self, guard: Guard) -> list[str]:
+        """The row cap, and the recall on a sample of the user's texts, which may be nothing like the rows."""
+        if not self.texts:
+            return [self.note]
+        texts = self.texts[:: -(-len(self.texts) // _GIVEN_TEXTS)]
+        test = RecallTest(texts, self.embedder.encode(texts), self.backend, self.info.metric, self.snapshot)
+        recall = test.run(guard, self.backend, self.fetch).recall
+        return [f"Recall on a sample of --texts: {recall:.2f}.", self.note]
+
+    def canaries(self) -> Canaries:
+        snapshot = self.snapshot
+        whole = snapshot.complete and not snapshot.reembedded
+        replies = {} if whole else record_replies(self.backend, self.test.exact, self.fetch)
+        count = 0 if snapshot.reembedded else min(64, len(snapshot))
+        rows = np.linspace(0, len(snapshot) - 1, count).astype(np.intp)
+        ids = [snapshot.rows.ids[i] for i in rows]
+        return Canaries(list(self.test.texts), ids, snapshot.vectors[rows], replies)
 
 
 def survey(
@@ -65,14 +85,24 @@ def survey(
 ) -> Survey:
     dimension = info.dimension or (bought.vectors.shape[1] if bought else encoder.dimension)
     info = info.model_copy(update={"dimension": dimension})
-    accepted, reply = largest_reply(backend, info, dimension, wanted_fetch)
+    batches = backend.scan()
+    # One probe serves both the profile's fetch and any crawl.
+    most = max(wanted_fetch, CRAWL_PAGE) if batches is None else wanted_fetch
+    probed = largest_reply(backend, info, dimension, most)
+    accepted, reply = min(probed[0], wanted_fetch), probed[1]
+
+    def read(embedder: Embedder) -> Snapshot:
+        if batches is None:
+            return crawl_snapshot(backend, info, embedder, texts, probed)
+        return scan_snapshot(batches, info, embedder, MOST_ROWS)
+
     if reply.vectors is None and len(reply):
         fitted = fit_alignment(align, encoder, None, bought, options)
         embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
-        snapshot = take_snapshot(backend, info, embedder, texts, MOST_ROWS)
+        snapshot = read(embedder)
         _check_space(backend, snapshot, encoder.name)
     else:
-        snapshot = take_snapshot(backend, info, encoder, texts, MOST_ROWS)
+        snapshot = read(encoder)
         fitted = fit_alignment(align, encoder, snapshot, bought, options)
         embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
     say(f"Alignment: {fitted.alignment.kind}")
@@ -84,7 +114,7 @@ def survey(
     queries, sources = pseudo_queries(snapshot.rows, _TEST_QUERIES, _TEST_SEED + options.seed)
     if not queries:
         raise InputError("the collection's rows have no text; name the field that holds it with --text-field")
-    test = RecallTest(queries, embedder.encode(queries), backend, snapshot)
+    test = RecallTest(queries, embedder.encode(queries), backend, info.metric, snapshot)
     in_snapshot = fetch
     if not snapshot.complete:
         in_snapshot = _rows_in_sample(backend, snapshot, test, fetch)
@@ -97,12 +127,13 @@ def survey(
         backend,
         info,
         fetch,
-        note if fetch < wanted_fetch else "",
+        note if fetch < min(wanted_fetch, info.rows or wanted_fetch) else "",
         fitted,
         embedder,
         snapshot,
         in_snapshot,
         test,
+        texts,
     )
 
 

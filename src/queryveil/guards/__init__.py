@@ -8,11 +8,13 @@ from queryveil.guards.base import Guard, NoGuard
 from queryveil.guards.entroguard import EntroGuard
 from queryveil.guards.gaussian import GaussianGuard
 
-__all__ = ["LOADERS", "AnchorGuard", "EntroGuard", "GaussianGuard", "Guard", "NoGuard"]
+__all__ = ["KINDS", "LOADERS", "AnchorGuard", "EntroGuard", "GaussianGuard", "Guard", "NoGuard"]
 
+# The table of guards, by kind and saved version. `fit` finds a kind's fitting in `fitting/guards/`, by name.
 LOADERS: dict[tuple[str, int], Callable[[Saved], Guard]] = {
     ("anchor", 1): AnchorGuard.load,
     ("entroguard", 1): EntroGuard.load,
     ("gaussian", 1): GaussianGuard.load,
     ("none", 1): lambda saved: NoGuard(),
 }
+KINDS = tuple(dict.fromkeys(kind for kind, _ in LOADERS))

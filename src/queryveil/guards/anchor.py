@@ -10,6 +10,8 @@ from queryveil.guards.base import Guard, Request
 from queryveil.guards.router import Router
 from queryveil.types import Indices, Matrix
 
+_BITS_OF_A_TOPIC = 8  # with fewer, an anchor stands for many topics
+
 
 class AnchorGuard(Guard):
     """The limit rests on this class alone: whatever the router does, only a row of `table` comes out."""
@@ -37,14 +39,15 @@ class AnchorGuard(Guard):
         return self.table[self.route(texts, vectors)]
 
     def caveat(self) -> str:
+        timing = "Who searched, when and how often stays visible."
+        if not self.bits:
+            return f"Every search sends the same request, which reveals nothing of the query. {timing}"
+        shown = "the topic mostly shows" if self.bits >= _BITS_OF_A_TOPIC else "a broad topic shows"
+        how_many = "a handful" if self.bits >= _BITS_OF_A_TOPIC else "enough"
         return (
             f"The provider sees which of {len(self.table):,} fixed requests was sent. That limits how much is "
-            "revealed, not what. From one query, wording, names and numbers mostly stay hidden; the topic "
-            "mostly shows, and the topic may be the secret. Different queries, rewordings and refits add up, "
-            f"at {self.bits} bits each, and a handful about one person can identify them. Who searched, when "
-            "and how often stays visible. A provider that supplied the rows can influence what the anchors "
-            "tell apart, and a large store with a low row cap forces narrow anchors. This is not "
-            "differential privacy."
+            f"revealed, not what: {shown}, and may be the secret. Different queries and rewordings add up, "
+            f"and {how_many} about one person can identify them. {timing} This is not differential privacy."
         )
 
     def save(self) -> Saved:

@@ -97,7 +97,10 @@ def write(folder: Path, settings: dict[str, Any], parts: dict[str, Saved]) -> st
 
 
 def read(folder: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], dict[str, Saved]]:
-    """A profile's settings (with its `checksum`) and its parts, or `only` those named, every byte checked."""
+    """A profile's settings (with its `checksum`) and parts, every byte checked.
+
+    With `only`, the parts that it does not name come without their arrays and files.
+    """
     while True:
         began = _revision(folder)
         try:
@@ -137,9 +140,8 @@ def _read(folder: Path, only: Collection[str] | None) -> tuple[dict[str, Any], d
         raise damaged(folder, f"{MANIFEST} fails its checksum")
     parts = {}
     for part, entry in manifest.pop("parts").items():
-        if only is not None and part not in only:
-            continue
-        files = {name: _read_file(folder, _file_name(part, name, s), s) for name, s in entry["files"].items()}
+        sums = entry["files"] if only is None or part in only else {}
+        files = {name: _read_file(folder, _file_name(part, name, s), s) for name, s in sums.items()}
         arrays = safetensors.load(files.pop(_ARRAYS)) if _ARRAYS in files else {}
         parts[part] = Saved(entry["kind"], entry["version"], entry["settings"], arrays, files)
     return {**manifest, "checksum": checksum}, parts

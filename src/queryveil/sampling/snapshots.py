@@ -14,6 +14,9 @@ from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder, Matrix, Rows, Vector
 
+MOST_ROWS = 2**16 - 1  # that `fit` and `check` hold; the router numbers its rows in 16 bits
+CRAWL_PAGE = 1000
+
 _MOST_FOUND = 50_000
 _MOST_REEMBEDDED = 5_000  # about four minutes of passages on two cores
 _MOST_SEARCHES = 2_000
@@ -37,15 +40,23 @@ def take_snapshot(
     `embedder` gives vectors in the store's space, and `texts` are public texts to start searching with.
     """
     batches = backend.scan()
-    if batches is None:
-        rows, complete, reembedded = _explore(backend, info, embedder, texts)
-    else:
-        rows, complete = _sample(batches, most)
-        reembedded = rows.vectors is None
-        if reembedded and len(rows) > _MOST_REEMBEDDED:
-            rows, complete = _sample([rows], _MOST_REEMBEDDED)
-        if reembedded:
-            rows = Rows(rows.ids, rows.texts, rows.metadata, embed_public(embedder, rows.texts, "document"))
+    if batches is not None:
+        return scan_snapshot(batches, info, embedder, most)
+    probed = largest_reply(backend, info, info.dimension or embedder.dimension, CRAWL_PAGE)
+    return crawl_snapshot(backend, info, embedder, texts, probed)
+
+
+def scan_snapshot(batches: Iterable[Rows], info: StoreInfo, embedder: Embedder, most: int | None) -> Snapshot:
+    rows, complete = _sample(batches, most)
+    reembedded = rows.vectors is None
+    if reembedded and len(rows) > _MOST_REEMBEDDED:
+        rows, complete = _sample([rows], _MOST_REEMBEDDED)
+    if reembedded:
+        rows = Rows(rows.ids, rows.texts, rows.metadata, embed_public(embedder, rows.texts, "document"))
+    return _snapshot(rows, info, complete, reembedded)
+
+
+def _snapshot(rows: Rows, info: StoreInfo, complete: bool, reembedded: bool) -> Snapshot:
     if not len(rows):
         raise StoreError("the collection is empty, or no row passes its filter")
     return Snapshot(rows, "cosine" if reembedded else info.metric, complete=complete, reembedded=reembedded)
@@ -76,16 +87,22 @@ def _sample(batches: Iterable[Rows], most: int | None) -> tuple[Rows, bool]:
     return Rows.join(held), bar == 1
 
 
-def _explore(
-    backend: Backend, info: StoreInfo, embedder: Embedder, texts: Sequence[str] | None
-) -> tuple[Rows, bool, bool]:
-    """Search with public text, then with the rows that come back, until nothing new does."""
+def crawl_snapshot(
+    backend: Backend,
+    info: StoreInfo,
+    embedder: Embedder,
+    texts: Sequence[str] | None,
+    probed: tuple[int, Rows],
+) -> Snapshot:
+    """Search with public text, then with the rows that come back, until nothing new does.
+
+    `probed` is what `largest_reply` found.
+    """
     disclose(
         "The store has no scan, so it is sampled by searching: it sees vectors of public text and its own rows."
     )
     dimension = info.dimension or embedder.dimension
-    limit, reply = largest_reply(backend, info, dimension, 1000)
-    reembedded = reply.vectors is None
+    limit, reembedded = min(probed[0], CRAWL_PAGE), probed[1].vectors is None
     rng = np.random.default_rng(0)
     starts: Matrix = unit(rng.standard_normal((50, dimension)))
     if dimension == embedder.dimension:
@@ -106,4 +123,4 @@ def _explore(
             found.append(Rows(new.ids, new.texts, new.metadata, vectors))
             seen.update(new.ids)
             waiting.extend(vector for vector in rng.permutation(vectors)[:10] if vector.any())
-    return Rows.join(found), len(seen) == info.rows, reembedded
+    return _snapshot(Rows.join(found), info, len(seen) == info.rows, reembedded)

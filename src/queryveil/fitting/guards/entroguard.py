@@ -2,13 +2,47 @@
 
 from collections.abc import Sequence
 
+from queryveil.core.limits import MAX_STEPS, check_range
 from queryveil.errors import require
+from queryveil.fitting.earlier import Earlier
+from queryveil.fitting.guards.base import FittedGuard, GuardFitting
+from queryveil.fitting.settings import FitSettings
+from queryveil.fitting.survey import Survey
 from queryveil.guards.entroguard import EntroGuard
 from queryveil.guards.entroguard_bound import DEFAULT_RHO, check_bound
 from queryveil.guards.gaussian import DEFAULT_EPSILON
+from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.types import Embedder
 
 MAX_TEXTS = 30_000
+
+
+class Fitting(GuardFitting):
+    flags = ("epsilon", "rho", "steps")
+
+    def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
+        super().__init__(settings, earlier)
+        check_bound(settings.epsilon, settings.rho)
+        if settings.steps is not None:
+            check_range("steps", settings.steps, 1, MAX_STEPS)
+        require("torch", "train", "--guard entroguard")
+
+    def fit(self, found: Survey) -> FittedGuard:
+        settings, rows = self.settings, found.snapshot.rows
+        guard = fit_entroguard(
+            found.embedder,
+            found.texts or pseudo_queries(rows, min(MAX_TEXTS, 30 * len(rows)), settings.seed)[0],
+            epsilon=settings.epsilon,
+            rho=settings.rho,
+            device=settings.device,
+            seed=settings.seed,
+            steps=settings.steps,
+        )
+        advice = (
+            "EntroGuard was trained on cuts of the store's rows. It hinders a static attacker more when "
+            "trained on public text like your queries: pass --texts."
+        )
+        return FittedGuard(guard, "the query's vector, perturbed", caveats=[] if found.texts else [advice])
 
 
 def fit_entroguard(
@@ -26,8 +60,6 @@ def fit_entroguard(
     `embedder` gives vectors in the store's space. The surrogate and the generator each take `steps`.
     What is cached derives from `texts`, so they must not be private.
     """
-    check_bound(epsilon, rho)
-    require("torch", "train", "--guard entroguard")
     from queryveil.training.entroguard.stages import DEFAULT_STEPS, train_generator, train_surrogate
 
     steps = DEFAULT_STEPS if steps is None else steps

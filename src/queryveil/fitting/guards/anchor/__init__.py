@@ -1,63 +1,96 @@
 """Fitting the anchor guard."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from queryveil.core.similarity import nearest
-from queryveil.fitting.guards.anchor.demand import demand
-from queryveil.fitting.guards.anchor.sketch import MOST_COVER, MOST_ROWS, Sketch
-from queryveil.fitting.guards.anchor.space import Space
-from queryveil.fitting.guards.anchor.table import train_table
-from queryveil.fitting.term_counts import TermCounts
+from queryveil.core.limits import MAX_BITS, check_range
+from queryveil.core.progress import disclose
+from queryveil.errors import InputError, ProfileError
+from queryveil.fitting.earlier import Earlier
+from queryveil.fitting.guards.anchor.fitter import AnchorFitter, Spread
+from queryveil.fitting.guards.anchor.goal import DEFAULT_MOST_BITS, DEFAULT_RECALL, held_to, keep, train
+from queryveil.fitting.guards.base import FittedGuard, GuardFitting
+from queryveil.fitting.settings import FitSettings
+from queryveil.fitting.survey import Survey
 from queryveil.guards import AnchorGuard
-from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Embedder, Matrix
+from queryveil.types import Matrix
 
-__all__ = ["MOST_ROWS", "AnchorFitter", "Spread"]
+__all__ = ["AnchorFitter", "Fitting"]
 
-
-@dataclass(frozen=True)
-class Spread:
-    """How a table lies over the store."""
-
-    reached: float  # the share of rows that some anchor fetches
-    narrowest: list[list[str]]  # for the anchors whose rows are most alike, their nearest titles
+_FEWEST_TO_LIST = 8  # with fewer, the narrowest anchors are most of the table
 
 
-class AnchorFitter:
-    """Tables and routers for one snapshot. `fetch` is how many of the snapshot's rows a search returns."""
+class Fitting(GuardFitting):
+    flags = ("bits", "recall", "new_anchors")
+    default_fetch = 1000
 
-    def __init__(self, snapshot: Snapshot, counts: TermCounts, embedder: Embedder, seed: int) -> None:
-        self._snapshot, self._embedder, self._seed = snapshot, embedder, seed
-        self._space = Space(snapshot)
-        self._sketch = Sketch(self._space, counts, np.random.default_rng(seed))
+    def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
+        super().__init__(settings, earlier)
+        if settings.bits is not None:
+            check_range("bits", settings.bits, 0, MAX_BITS)
+        if settings.recall is not None and not 0 < settings.recall <= 1:
+            raise InputError(f"recall must be above 0 and at most 1, not {settings.recall}")
+        self._kept = None if earlier is None else _table_to_keep(settings, earlier)
 
-    def train(self, bits: int, fetch: int) -> AnchorGuard:
-        rng = np.random.default_rng(self._seed)
-        return self.adopt(train_table(self._space, self._demand, 2**bits, fetch, rng), fetch)
+    def fit(self, found: Survey) -> FittedGuard:
+        settings = self.settings
+        fitter = AnchorFitter(found.snapshot, found.counts, found.embedder, settings.seed)
+        if self._kept is None:
+            choice = train(fitter, found, settings.bits, settings.recall)
+        else:
+            choice = keep(fitter, found, *self._kept, settings.recall)
+        guard = choice.guard
+        spread = fitter.spread(guard.table, found.fetch_in_snapshot)
+        return FittedGuard(
+            guard,
+            f"one of {len(guard.table):,} fixed vectors" if guard.bits else "the same vector every time",
+            choices=[choice.note],
+            caveats=[choice.shortfall, *_caveats(guard, spread, found)],
+            recall_goal=choice.goal,
+            rows_reached=spread.reached,
+        )
 
-    def adopt(self, table: Matrix, fetch: int) -> AnchorGuard:
-        """A guard with this table and a new router."""
-        reach, _ = self._space.ranked(table, min(fetch, MOST_COVER // len(table)))
-        return AnchorGuard(table, self._sketch.router(reach))
+    @classmethod
+    def kept_with_guard(cls, given: FitSettings) -> tuple[str, ...]:
+        return () if given.new_anchors else ("fetch",)  # a table is trained for its fetch
 
-    def spread(self, table: Matrix, fetch: int) -> Spread:
-        reached = np.zeros(len(self._space), dtype=bool)
-        alike = np.empty(len(table))
-        for start in range(0, len(table), 256):
-            reach, _ = self._space.ranked(table[start : start + 256], fetch)
-            for number, rows in enumerate(reach, start):
-                reached[rows] = True
-                alike[number] = -self._space.centred[rows].var(axis=0).sum()
-        narrowest = nearest(table[np.argsort(-alike)[:3]], self._snapshot.vectors, self._snapshot.metric, 20)
-        titles = [
-            list(dict.fromkeys(self._snapshot.rows.title(i, 80) for i in rows))[:3] for rows in narrowest
-        ]
-        return Spread(float(reached.mean()), titles)
+    @classmethod
+    def infer(cls, earlier: Earlier) -> dict[str, Any]:
+        """Bits at which the default search would not have stopped were asked for."""
+        flags = super().infer(earlier)
+        with suppress(ProfileError):  # it is reported if the table is to be kept
+            bits = (len(earlier.part("guard").arrays["table"]) - 1).bit_length()
+            if bits > DEFAULT_MOST_BITS or earlier.manifest["recall"] < DEFAULT_RECALL:
+                flags["bits"] = bits
+        return flags
 
-    @cached_property
-    def _demand(self) -> Any:
-        return demand(self._space, self._sketch, self._snapshot.rows, self._embedder, self._seed)
+
+def _table_to_keep(settings: FitSettings, earlier: Earlier) -> tuple[Matrix, float] | None:
+    """The earlier table and the recall that it is held to. Other `--bits` are a request for a new one."""
+    if settings.new_anchors or earlier.outlines["guard"].kind != AnchorGuard.kind:
+        return None
+    try:
+        table = earlier.part("guard").arrays["table"]
+    except ProfileError as error:
+        raise ProfileError(f"{error}; to replace it and its anchors, pass --new-anchors") from None
+    if settings.bits is not None and "bits" not in settings.inherited and len(table) != 2**settings.bits:
+        disclose("Other --bits need a new anchor table: a query repeated under it reveals new bits.")
+        return None
+    goal = earlier.manifest.get("recall_goal")
+    return table, held_to(earlier.manifest["recall"]) if goal is None else goal
+
+
+def _caveats(guard: AnchorGuard, spread: Spread, found: Survey) -> list[str]:
+    lines = []
+    if found.fetch_in_snapshot < len(found.snapshot):
+        lines.append(
+            "The test queries are cut from the store's rows; one that it cannot answer gets less recall."
+        )
+    if spread.reached < 1:
+        rows = "rows" if found.snapshot.complete else "sampled rows"
+        share = min(spread.reached, 0.999)  # never rounded up to all
+        lines.append(f"Reach: some anchor fetches {share:.1%} of the {rows}; no search finds the others.")
+    if len(guard.table) >= _FEWEST_TO_LIST:
+        lines.append("The narrowest anchors, and so the most telling, stand nearest to:")
+        lines += [f"- {' | '.join(titles)}" for titles in spread.narrowest]
+    return lines

@@ -7,7 +7,7 @@ from functools import cache
 from queryveil.core.limits import MAX_BITS
 from queryveil.core.progress import say
 from queryveil.errors import InputError
-from queryveil.fitting.guards.anchor import AnchorFitter
+from queryveil.fitting.guards.anchor.fitter import AnchorFitter
 from queryveil.fitting.survey import Survey
 from queryveil.guards import AnchorGuard
 from queryveil.types import Matrix
@@ -15,58 +15,71 @@ from queryveil.types import Matrix
 DEFAULT_RECALL = 0.9
 DEFAULT_MOST_BITS = 10
 _MOST_BITS_SEARCHED = 14
+_NOISE = 0.05  # each fit cuts its own test queries, so two measure a little differently
 
 
 @dataclass(frozen=True)
 class Choice:
     guard: AnchorGuard
-    note: str
+    goal: float  # the recall that later refits hold this table to
+    note: str = ""
+    shortfall: str = ""
 
 
-def choose_anchors(
-    fitter: AnchorFitter, found: Survey, bits: int | None, recall: float | None, kept: Matrix | None
-) -> Choice:
-    """`kept` is an earlier profile's table, if it is to stay. With `recall`, `bits` is a ceiling."""
+def held_to(reached: float) -> float:
+    """The goal for a table that was not trained until it reached one: no more than it can be sure of."""
+    return min(DEFAULT_RECALL, max(0.0, round(reached - _NOISE, 2)))
+
+
+def train(fitter: AnchorFitter, found: Survey, bits: int | None, recall: float | None) -> Choice:
+    """A new table. With `recall`, `bits` is a ceiling."""
     rows, fetch = len(found.snapshot), found.fetch_in_snapshot
-    if kept is not None:
-        return _keep(fitter, found, kept, recall)
     possible = min(MAX_BITS, rows.bit_length() - 1)  # no more anchors than rows
     if bits is not None and recall is None:
         note = f"The store has too few rows for {bits} bits, so {possible} are used."
-        return Choice(fitter.train(min(bits, possible), fetch), note if bits > possible else "")
+        guard = fitter.train(min(bits, possible), fetch)
+        return Choice(guard, held_to(found.measure(guard).recall), note if bits > possible else "")
 
-    goal = DEFAULT_RECALL if recall is None else recall
+    goal = DEFAULT_RECALL if recall is None else float(recall)
     if bits is None:
         bits = DEFAULT_MOST_BITS if recall is None else _MOST_BITS_SEARCHED
     most = min(possible, bits)
-    train = cache(lambda bits: fitter.train(bits, fetch))
+    trained = cache(lambda bits: fitter.train(bits, fetch))
     to_reach_every_row = (-(-rows // fetch) - 1).bit_length()
     bits, least = min(most, to_reach_every_row + 3 if to_reach_every_row else 0), 0
     if found.snapshot.complete:  # the snapshot is quicker to ask, and an index can only do worse than it
         bits = least = _fewest_bits(
-            lambda n: found.measure(train(n), locally=True).recall, goal, bits, 0, most
+            lambda n: found.measure(trained(n), locally=True).recall, goal, bits, 0, most
         )
-    bits = _fewest_bits(lambda n: found.measure(train(n)).recall, goal, bits, least, most)
-    reached = found.measure(train(bits)).recall
+    bits = _fewest_bits(lambda n: found.measure(trained(n)).recall, goal, bits, least, most)
+    reached = found.measure(trained(bits)).recall
     if reached >= goal:
-        return Choice(train(bits), f"{bits} bits are the fewest found to reach recall {goal}.")
+        return Choice(trained(bits), goal, f"The fewest bits found to reach recall {goal}: {bits}.")
     shortfall = f"no table of up to {most} bits reaches recall {goal} ({bits} bits reach {reached:.3f})"
     if recall is not None:
         raise InputError(f"{shortfall}: raise --fetch or lower --recall; nothing was written")
-    return Choice(
-        train(bits), f"Note: {shortfall}. Raise --fetch, or allow more bits with --bits or --recall."
-    )
+    way_out = "Raise --fetch, or allow more bits with --bits or --recall."
+    return Choice(trained(bits), held_to(reached), shortfall=f"Note: {shortfall}. {way_out}")
 
 
-def _keep(fitter: AnchorFitter, found: Survey, table: Matrix, recall: float | None) -> Choice:
+def keep(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float, recall: float | None) -> Choice:
+    """An earlier `table` with a new router. Missing its `goal` is said; missing a `recall` is refused."""
     way_out = "pass --new-anchors (a new table reveals new bits)"
     if table.shape[1] != found.info.dimension:
         sizes = f"{table.shape[1]} dimensions and the store has {found.info.dimension}"
         raise InputError(f"the profile's anchors have {sizes}: {way_out}")
     guard = fitter.adopt(table, found.fetch_in_snapshot)
-    if recall is not None and (reached := found.measure(guard).recall) < recall:
-        raise InputError(f"the profile's anchors reach recall {reached:.3f}: raise --fetch, or {way_out}")
-    return Choice(guard, "The earlier profile's anchor table was kept; --new-anchors trains another.")
+    goal, reached = float(recall or goal), found.measure(guard).recall
+    note = "The earlier profile's anchor table was kept; --new-anchors trains another."
+    if reached >= goal:
+        return Choice(guard, goal, note)
+    shortfall = (
+        f"the profile's anchors reach recall {reached:.3f} and miss the goal of {goal}: {way_out}, "
+        "raise --fetch, or accept less with --recall"
+    )
+    if recall is not None:
+        raise InputError(f"{shortfall}; nothing was written")
+    return Choice(guard, goal, note, f"WARNING: {shortfall}. Until then, check fails.")
 
 
 def _fewest_bits(recall_at: Callable[[int], float], goal: float, bits: int, least: int, most: int) -> int:

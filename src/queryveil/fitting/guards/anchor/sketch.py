@@ -11,8 +11,7 @@ from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards.router import Router
 from queryveil.types import Indices
 
-# Together under 50 MB: 25 of codes, 12 of words, 8 of cover, and 4 of cells and offsets.
-MOST_ROWS = 2**16 - 1
+# For the largest snapshot, under 50 MB: 25 of codes, 12 of words, 8 of cover, and 4 of cells and offsets.
 _MOST_AXES = 384
 _MOST_POSTINGS = 3_200_000
 _MOST_TERMS = 300_000
