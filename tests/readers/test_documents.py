@@ -142,6 +142,15 @@ def test_a_pdfs_broken_words_are_mended(read):
     assert text == "Long-term care of hypertension needs a long-term plan, and anti-TNF drugs do not."
 
 
+def test_a_pdfs_running_header_stays_once_and_its_page_numbers_go(read):
+    pages = [[f"Ward guide, page {n}", "", "", f"Dose {n}.", "Ask first.", "", "", str(n)] for n in (1, 2, 3)]
+    assert [" ".join(text.split()) for text in read("a.pdf", typeset(*pages)).texts] == [
+        "Ward guide, page 1 Dose 1. Ask first.",
+        "Dose 2. Ask first.",
+        "Dose 3. Ask first.",
+    ]
+
+
 def test_what_cannot_be_read_is_named_and_the_rest_is_read(tmp_path, caplog):
     caplog.set_level(logging.INFO, "queryveil")
     unread = {

@@ -23,6 +23,7 @@ _BROKEN_WORD = re.compile(r"(?<!\w)(\w*+)\ufffe\n?(\w*)")
 _HEADING_SIZE = 1.08  # times the size of the body's type
 _PARAGRAPH_GAP = 1.25  # times the usual distance between lines
 _LONGEST_HEADING = 150
+_UNNUMBERED_PAGES = 30  # the most by which a printed page number differs from the true one
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _blocks(pages: list[list[_Line]]) -> Iterator[Block]:
     whole = as_seen(_BROKEN_WORD.sub(" ", whole)).casefold()
     words = {*re.findall(r"\w+", whole), *re.findall(r"\b(?=(\w+-\w+))", whole)}
 
-    for number, lines in enumerate(pages, 1):
+    for number, lines in enumerate(_without_running_lines(pages, body_size), 1):
         for group in _paragraphs(lines, leading):
             text = _BROKEN_WORD.sub(
                 lambda m: _mend(m[1], m[2], words), "\n".join(each.text for each in group)
@@ -102,8 +103,47 @@ def _blocks(pages: list[list[_Line]]) -> Iterator[Block]:
             stands_out = first.size > body_size * _HEADING_SIZE or (
                 first.bold and not body_bold and first.size >= body_size and not text.endswith(".")
             )
-            heading = stands_out and len(text) <= _LONGEST_HEADING and any(map(str.isalpha, text))
+            worded = any(map(str.isalpha, text)) and "...." not in text.replace(
+                " ", ""
+            )  # not a list of contents
+            heading = stands_out and worded and len(text) <= _LONGEST_HEADING
             yield paragraph(text, heading=heading, page=number)
+
+
+def _without_running_lines(pages: list[list[_Line]], body_size: float) -> Iterator[list[_Line]]:
+    """Page numbers go, and a header or footer stays once. Or each would be a passage, and a hit, of its own."""
+    margins = [
+        {
+            lines[edge]: _likenesses(lines[edge], number)
+            for edge, inner in ((0, 1), (-1, -2))
+            if len(lines) > 1
+            and lines[edge].size <= body_size * _HEADING_SIZE
+            and abs(lines[edge].baseline - lines[inner].baseline) > 2 * body_size
+        }
+        for number, lines in enumerate(pages, 1)
+    ]
+    counts = Counter(key for margin in margins for keys in margin.values() for key in keys)
+    seen: set[tuple[int, str]] = set()
+    for lines, margin in zip(pages, margins, strict=True):
+        running = [
+            line
+            for line, keys in margin.items()
+            if any(
+                counts[key] > 1 if line.text.isdecimal() else counts[key] > 2 and key in seen for key in keys
+            )
+        ]
+        seen.update(*margin.values())
+        yield [line for line in lines if line not in running]
+
+
+def _likenesses(line: _Line, page: int) -> set[tuple[int, str]]:
+    """What the same running line has on another page: its height, and its text with any page number masked."""
+    text = line.text
+    numbers = [
+        match for match in re.finditer(r"\d{1,5}", text) if abs(int(match[0]) - page) <= _UNNUMBERED_PAGES
+    ]
+    masked = [f"{text[: match.start()]}<{int(match[0]) - page}>{text[match.end() :]}" for match in numbers]
+    return {(round(line.baseline), form) for form in (text, *masked)}
 
 
 def _paragraphs(lines: list[_Line], leading: float) -> Iterator[list[_Line]]:
