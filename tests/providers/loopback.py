@@ -61,6 +61,7 @@ class Loopback(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.faults, self.always = [], {}, None
         self.batch, self.text_tokens, self.size_status = 2048, 8192, 400  # of the OpenAI format
+        self.quota = None  # the tokens a minute, and the words in which a larger request is refused
         self.embed = vector_of
         self.hanging, self.released = threading.Event(), threading.Event()
 
@@ -98,6 +99,8 @@ class Handler(BaseHTTPRequestHandler):
         try:
             if isinstance(fault, Refusal):
                 raise fault
+            if server.quota and (asked := sum(map(tokens, request.texts))) > server.quota[0]:
+                raise Refusal(429, server.quota[1].format(server.quota[0], asked))
             reply = getattr(self, request.wire)(request, fault if callable(fault) else list)
         except Refusal as refusal:
             error = {"message": refusal.message}

@@ -116,3 +116,22 @@ def test_a_server_that_merges_a_batch_into_one_vector_is_soon_sent_single_texts(
     texts = numbered(14)
     assert_array_equal(buy_vectors(OPENAI, texts, "query"), vectors_of(texts))
     assert [len(request.texts) for request in server.requests[-7:]] == [1] * 7
+
+
+TOO_LARGE = "Request too large for m in organization o on tokens per min (TPM): Limit {}, Requested {}."
+
+
+@pytest.mark.parametrize(
+    ("words", "told"), [(TOO_LARGE, True), ("exceeded token rate limit of your tier", False)]
+)
+def test_a_request_above_the_accounts_tokens_a_minute_is_halved(server, waits, words, told):
+    server.quota, texts = (400, words), numbered(100)
+    assert_array_equal(buy_vectors(OPENAI, texts, "query"), vectors_of(texts))
+    assert server.sold() == texts
+    assert (waits == []) == told
+
+
+def test_a_request_within_that_limit_is_waited_out_whole(server, waits):
+    server.faults = {0: Refusal(429, TOO_LARGE.format(40_000, 114))}
+    buy_vectors(OPENAI, ["a", "b"], "query")
+    assert [request.texts for request in server.requests] == [["a", "b"]] * 2 and len(waits) == 1

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 from queryveil.errors import InputError, MissingExtraError, ProviderError
 from queryveil.fitting.providers import buy_vectors, check_provider, openai, provider_name
+from queryveil.fitting.providers.spec import Spec
 from tests.providers.loopback import BEDROCK, COHERE, HOSTED, KEY, OPENAI, numbered, vectors_of
 
 pytestmark = pytest.mark.usefixtures("cache", "waits")
@@ -184,3 +185,12 @@ def test_a_missing_client_names_its_extra(server, monkeypatch, spec, module):
 
 def test_the_name_to_save_has_no_address_or_options(server):
     assert provider_name(f"{OPENAI}?dimensions=256") == OPENAI
+
+
+@pytest.mark.parametrize(
+    ("host", "texts"),
+    [("r.services.ai.azure.com", 2048), ("r.cognitiveservices.azure.com", 2048), ("azure.com.example", 32)],
+)
+def test_azures_limits_hold_at_each_of_its_hosts(server, monkeypatch, host, texts):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"https://{host}/openai/v1")
+    assert openai.OpenAIProvider(Spec.parse(OPENAI), None).limits.texts == texts  # building one sends nothing

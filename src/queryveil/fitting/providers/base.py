@@ -15,6 +15,7 @@ from queryveil.types import Role
 TIMEOUT_SECONDS = 120.0
 
 _ABOUT_SIZE = re.compile(r"tokens|too (long|large|many)|length|batch size", re.IGNORECASE)
+_TOKEN_QUOTA = re.compile(r"Request too large(?:.*?Limit:? (\d{1,15}), Requested:? (\d{1,15}))?")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ def refusal(name: str, status: int, headers: Mapping[str, str], body: object, ke
     detail = str(body.get("message", body) if isinstance(body, dict) else body)
     detail = printable(detail.replace(key, "[key]") if key else detail)[:200]
     message = f"{name} answered {status}: {detail}"
+    # OpenAI throttles a request that is larger than the account's tokens a minute, which no wait cures.
+    quota = _TOKEN_QUOTA.search(detail) if status == 429 else None
+    if quota and (not quota[1] or int(quota[2]) > int(quota[1])):
+        return TooLargeError(message)
     if status == 200:  # Cohere's client raises this for a body that is not JSON
         return BadReplyError(message)
     if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(detail)):

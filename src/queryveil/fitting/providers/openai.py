@@ -19,7 +19,7 @@ from queryveil.fitting.providers.spec import PREFIX_OPTIONS, Spec, api_key
 from queryveil.types import Role
 
 OPENAI_URL = "https://api.openai.com/v1"
-OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
+OPENAI_HOSTS = (".openai.com", ".openai.azure.com", ".services.ai.azure.com", ".cognitiveservices.azure.com")
 OPENAI_LIMITS = Limits(texts=2048, text_tokens=8191, request_tokens=300_000)
 # A server does not say what it is, so these are the strictest known: TEI's count and Voyage's tokens.
 COMPATIBLE_LIMITS = Limits(texts=32, text_tokens=8191, request_tokens=120_000)

@@ -13,6 +13,7 @@ from queryveil.types import Matrix, Role, Vector
 ATTEMPTS = 5
 THROTTLED_ATTEMPTS = 12  # with no retry-after, the waits then outlast a per-minute quota
 LONGEST_WAIT_SECONDS = 600.0
+QUOTA_SECONDS = 60.0
 SHORTEST_CUT_BYTES = 128  # every model takes this much, so a refusal of less is about something else
 
 
@@ -81,7 +82,7 @@ class Sender:
                 return vector
 
     def _request(self, batch: list[str]) -> Matrix:
-        provider, attempt = self._provider, 0
+        provider, attempt, waited = self._provider, 0, 0.0
         while True:
             attempt += 1
             self._pace(len(batch))
@@ -92,7 +93,10 @@ class Sender:
                     raise
                 _wait(TransientError(str(error)), attempt)
             except TransientError as error:
-                _wait(error, attempt)
+                # Azure does not say when a request is too large for its quota: the throttle just never lifts.
+                if error.throttled and len(batch) > 1 and waited > QUOTA_SECONDS and "token" in str(error):
+                    raise TooLargeError(str(error)) from None
+                waited += _wait(error, attempt)
 
     def _pace(self, count: int) -> None:
         limit = self._provider.limits.texts_a_minute
@@ -103,8 +107,8 @@ class Sender:
         self._sent.append((monotonic(), count))
 
 
-def _wait(error: TransientError, attempt: int) -> None:
-    """Sleep until the next attempt is due, or give up."""
+def _wait(error: TransientError, attempt: int) -> float:
+    """Sleep until the next attempt is due and return the seconds, or give up."""
     if attempt >= (THROTTLED_ATTEMPTS if error.throttled else ATTEMPTS):
         raise ProviderError(f"{error}; gave up after {attempt} attempts") from None
     seconds = min(60.0, 2.0**attempt / 4) if error.retry_after is None else error.retry_after
@@ -112,3 +116,4 @@ def _wait(error: TransientError, attempt: int) -> None:
         raise ProviderError(f"{error}; it asks for a wait of {seconds / 60:,.0f} minutes") from None
     say(f"{error}; trying again in {seconds:.1f} s")
     sleep(seconds)
+    return seconds
