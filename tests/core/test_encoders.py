@@ -97,6 +97,82 @@ def test_what_cannot_be_reproduced_is_refused(tiny_model, tmp_path):
         Encoder.load(tmp_path / "absent")
 
 
+def edited(tiny_model, tmp_path, file=None, **settings):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    if file:
+        old = json.loads((folder / file).read_text()) if (folder / file).exists() else {}
+        (folder / file).write_text(json.dumps(old | settings))
+    return folder
+
+
+def test_weights_in_a_file_of_their_own_travel_with_the_encoder(tiny_model, tmp_path):
+    import onnx
+
+    folder = edited(tiny_model, tmp_path)
+    graph = onnx.load(folder / "model.onnx")
+    onnx.save(graph, folder / "model.onnx", save_as_external_data=True, location="model.onnx_data")
+    saved = Encoder.load(folder).save()
+    (folder / "model.onnx_data").unlink()
+    np.testing.assert_allclose(
+        Encoder.restore(saved).encode(TEXTS), Encoder.load(tiny_model).encode(TEXTS), atol=1e-6
+    )
+    with pytest.raises(ModelError, match=r"model\.onnx_data, which is missing"):
+        Encoder.load(folder)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_graph_that_takes_position_ids_is_given_them(tiny_model, tmp_path):
+    import torch
+    from transformers import BertModel
+
+    class Positioned(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = BertModel.from_pretrained(tiny_model, attn_implementation="eager")
+
+        def forward(self, ids, mask, positions):
+            return self.model(ids, mask, position_ids=positions)[0]
+
+    folder, names = edited(tiny_model, tmp_path), ["input_ids", "attention_mask", "position_ids"]
+    example = tuple(torch.tensor([[1, 1, 0], [1, 1, 1]]) for _ in names)
+    axes = {name: {0: "batch", 1: "tokens"} for name in names}
+    torch.onnx.export(
+        Positioned().eval(),
+        example,
+        folder / "model.onnx",
+        input_names=names,
+        dynamic_axes=axes,
+        dynamo=False,
+    )
+    np.testing.assert_allclose(
+        Encoder.load(folder).encode(TEXTS), Encoder.load(tiny_model).encode(TEXTS), atol=1e-5
+    )
+    (folder / "config.json").write_text('{"model_type": "xlm-roberta"}')
+    with pytest.raises(ModelError, match="position_ids"):
+        Encoder.load(folder)
+
+
+def test_truncate_dim_shortens_the_vectors_as_sentence_transformers_does(tiny_model, tmp_path):
+    folder = edited(tiny_model, tmp_path, "config_sentence_transformers.json", truncate_dim=8)
+    ours = Encoder.restore(Encoder.load(folder).save())
+    assert ours.dimension == 8
+    np.testing.assert_allclose(ours.encode(TEXTS), reference(folder).encode(TEXTS), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"query_length": 8}, "query_length"),
+        ({"document_length": 8}, "document_length"),
+        ({"processing_kwargs": {"text": {"max_length": 8}}}, "processing_kwargs"),
+        ({"modality_config": {"text": {}, "message": {}}}, "chat template"),
+    ],
+)
+def test_a_way_of_preparing_input_that_is_not_reproduced_is_refused(tiny_model, tmp_path, settings, named):
+    with pytest.raises(ModelError, match=named):
+        Encoder.load(edited(tiny_model, tmp_path, "sentence_bert_config.json", **settings))
+
+
 def test_public_texts_are_embedded_once(tiny_model, monkeypatch):
     embedder = load_embedder(tiny_model)
     texts = [f"public text {number} " * 40 for number in range(300)]

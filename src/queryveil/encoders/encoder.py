@@ -11,7 +11,7 @@ from queryveil.core.cache import digest
 from queryveil.core.parts import Saved
 from queryveil.encoders.recipe import Recipe, read_recipe
 from queryveil.encoders.runtime import Network
-from queryveil.encoders.source import full_name, model_folder, onnx_file
+from queryveil.encoders.source import full_name, load_network, model_folder
 from queryveil.errors import ProfileError
 from queryveil.types import Matrix, Role
 
@@ -37,14 +37,16 @@ class Encoder:
         name = full_name(model)
         folder = model_folder(name)
         recipe, weights = read_recipe(name, folder, query_prefix, document_prefix)
-        graph = onnx_file(name, folder, "encoder").read_bytes()
-        network = Network(graph, (folder / "tokenizer.json").read_bytes(), recipe.max_tokens)
-        return cls(recipe, weights, network, name)
+        return cls(recipe, weights, load_network(name, folder, "encoder", recipe.max_tokens), name)
 
     @cached_property
     def fingerprint(self) -> str:
-        settings = self.recipe.model_dump(exclude={"name"})
-        return digest(settings, *self.network.files.values(), *(w for _, w in sorted(self.weights.items())))
+        settings = self.recipe.model_dump(exclude={"name"}, exclude_none=True)
+        return digest(
+            settings,
+            *(f for _, f in sorted(self.network.files.items())),
+            *(w for _, w in sorted(self.weights.items())),
+        )
 
     def encode(self, texts: Sequence[str], role: Role = "query") -> Matrix:
         return self.encode_counting_cuts(texts, role)[0]
@@ -59,15 +61,19 @@ class Encoder:
 
     def save(self) -> Saved:
         arrays = {**self.weights, "probes": self._probes}
-        return Saved("onnx", settings=self.recipe.model_dump(), arrays=arrays, files=self.network.files)
+        return Saved(
+            "onnx",
+            settings=self.recipe.model_dump(exclude_none=True),
+            arrays=arrays,
+            files=self.network.files,
+        )
 
     @classmethod
     def restore(cls, saved: Saved) -> "Encoder":
         recipe = Recipe.model_validate(saved.settings)
         weights = dict(saved.arrays)
         expected = weights.pop("probes")
-        network = Network(saved.files["model.onnx"], saved.files["tokenizer.json"], recipe.max_tokens)
-        encoder = cls(recipe, weights, network)
+        encoder = cls(recipe, weights, Network(saved.files, recipe.max_tokens))
         drift = np.linalg.norm(encoder._probes - expected, axis=1) / np.linalg.norm(expected, axis=1)
         if not (drift <= _MOST_DRIFT).all():
             raise ProfileError(

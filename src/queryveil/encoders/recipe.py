@@ -49,6 +49,7 @@ class Recipe(BaseModel):
     document_prefix: str
     pooling: list[str]
     steps: list[str]  # after pooling: "Normalize", or the activation of a Dense layer
+    truncate_dim: int | None = None  # how much of the finished vector is kept
 
     def prefix(self, role: Role) -> str:
         return self.query_prefix if role == "query" else self.document_prefix
@@ -67,7 +68,7 @@ class Recipe(BaseModel):
             else:
                 linear = weights[f"{number}.linear.weight"] @ vector + weights.get(f"{number}.linear.bias", 0)
                 vector = _ACTIVATIONS[step](linear)
-        return vector.astype(np.float32, copy=False)
+        return vector[: self.truncate_dim].astype(np.float32, copy=False)
 
 
 def read_recipe(
@@ -99,14 +100,18 @@ def read_recipe(
         elif kind not in ("Transformer", "Dropout"):
             raise ModelError(f"{name} has a {kind} module, which is not supported")
     settings = read_json(folder / "sentence_bert_config.json")
+    max_tokens = settings.get("max_seq_length") or token_limit(folder)
+    if feature := _unsupported_input(folder, settings, max_tokens):
+        raise ModelError(f"{name} prepares its input with {feature}, which is not supported")
     recipe = Recipe(
         name=Path(name).name if Path(name).is_absolute() else name,
-        max_tokens=settings.get("max_seq_length") or token_limit(folder),
+        max_tokens=max_tokens,
         lowercase=settings.get("do_lower_case", False),
         query_prefix=query_prefix,
         document_prefix=document_prefix,
         pooling=pooling,
         steps=steps,
+        truncate_dim=read_json(folder / "config_sentence_transformers.json").get("truncate_dim"),
     )
     return recipe, weights
 
@@ -117,6 +122,24 @@ def token_limit(folder: Path) -> int:
         read_json(folder / "config.json").get("max_position_embeddings"),
     ]
     return min((int(limit) for limit in limits if limit and 0 < limit < 10**6), default=512)
+
+
+def _unsupported_input(folder: Path, settings: dict[str, Any], max_tokens: int) -> str | None:
+    for key in ("query_length", "document_length"):
+        if settings.get(key) not in (None, max_tokens):
+            return f"its own {key}"
+    if settings.get("query_expansion"):
+        return "query_expansion"
+    if any((settings.get("processing_kwargs") or {}).get(key) for key in ("common", "text")):
+        return "processing_kwargs"
+    # sentence-transformers applies a template where the model was saved with one, or has no settings.
+    bare = not (folder / "modules.json").is_file()
+    own = read_json(folder / "tokenizer_config.json").get("chat_template") or any(
+        folder.glob("chat_template.*")
+    )
+    return (
+        "a chat template" if "message" in (settings.get("modality_config") or {}) or (bare and own) else None
+    )
 
 
 def _pooling_modes(config: dict[str, Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,43 @@ from tokenizers import Tokenizer
 
 from queryveil.errors import ModelError, one_line
 
+GRAPH, TOKENIZER = "model.onnx", "tokenizer.json"
+
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 _TOKENS_PER_BATCH = 768
 
 
 class Network:
-    """A tokenizer and an ONNX graph. Safe across threads."""
+    """A tokenizer and an ONNX graph, and any other `files` that hold its weights. Safe across threads."""
 
-    def __init__(self, graph: bytes, tokenizer: bytes, max_tokens: int) -> None:
+    def __init__(self, files: Mapping[str, bytes], max_tokens: int) -> None:
         # Some builds of ONNX Runtime report usage to their maker, which would show when you search.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        self.files = {"model.onnx": graph, "tokenizer.json": tokenizer}
+        self.files = dict(files)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-            self.tokenizer = Tokenizer.from_buffer(tokenizer)
+            if names := [name for name in files if name not in (GRAPH, TOKENIZER)]:
+                buffers = [np.frombuffer(files[name], dtype=np.uint8) for name in names]
+                options.add_external_initializers_from_files_in_memory(
+                    names, buffers, list(map(len, buffers))
+                )
+            self._session = onnxruntime.InferenceSession(
+                files[GRAPH], options, providers=["CPUExecutionProvider"]
+            )
+            self.tokenizer = Tokenizer.from_buffer(files[TOKENIZER])
         except Exception as error:
             raise ModelError(f"cannot load the model: {one_line(error)}") from None
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(max_tokens)
-        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self.inputs = [entry.name for entry in self._session.get_inputs()]
+        if unknown := [name for name in self.inputs if name not in _INPUTS]:
+            raise ModelError(f"the model's ONNX file takes the input {unknown[0]!r}, which is not supported")
         self._output = [self._session.get_outputs()[0].name]
 
     def run(self, encodings: Sequence[Any]) -> Iterator[tuple[int, NDArray[np.float32]]]:
@@ -59,9 +71,10 @@ class Network:
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.array([encoding.type_ids for encoding in encodings], dtype=np.int64),
+            "position_ids": np.tile(np.arange(ids.shape[1], dtype=np.int64), (len(ids), 1)),
         }
         try:
-            return self._session.run(self._output, {name: feed[name] for name in self._inputs})[0]
+            return self._session.run(self._output, {name: feed[name] for name in self.inputs})[0]
         except Exception as error:
             # The runtime's own message can quote token ids, so only its kind is passed on.
             raise ModelError(f"the model failed to run ({type(error).__name__})") from None

@@ -9,7 +9,7 @@ import numpy as np
 from queryveil.core.parts import Saved
 from queryveil.encoders.recipe import token_limit
 from queryveil.encoders.runtime import Network
-from queryveil.encoders.source import full_name, model_folder, onnx_file, read_json
+from queryveil.encoders.source import full_name, load_network, model_folder, read_json
 from queryveil.errors import ModelError
 from queryveil.types import Vector
 
@@ -17,9 +17,9 @@ DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 class CrossEncoder:
-    def __init__(self, graph: bytes, tokenizer: bytes, max_tokens: int) -> None:
+    def __init__(self, network: Network, max_tokens: int) -> None:
         self._max_tokens = max_tokens
-        self._network = Network(graph, tokenizer, max_tokens)
+        self._network = network
 
     @classmethod
     def load(cls, model: str | Path = DEFAULT_CROSS_ENCODER) -> "CrossEncoder":
@@ -27,8 +27,8 @@ class CrossEncoder:
         folder = model_folder(name)
         if len(read_json(folder / "config.json").get("id2label", ())) != 1:
             raise ModelError(f"{name} is not a cross-encoder that gives one relevance score")
-        graph = onnx_file(name, folder, "classifier").read_bytes()
-        return cls(graph, (folder / "tokenizer.json").read_bytes(), token_limit(folder))
+        max_tokens = token_limit(folder)
+        return cls(load_network(name, folder, "classifier", max_tokens), max_tokens)
 
     def scores(self, query: str, texts: Sequence[str]) -> Vector:
         """A relevance logit per text."""
@@ -42,7 +42,8 @@ class CrossEncoder:
 
     @classmethod
     def restore(cls, saved: Saved) -> "CrossEncoder":
-        return cls(saved.files["model.onnx"], saved.files["tokenizer.json"], saved.settings["max_tokens"])
+        max_tokens = saved.settings["max_tokens"]
+        return cls(Network(saved.files, max_tokens), max_tokens)
 
 
 @cache
