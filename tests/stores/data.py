@@ -56,3 +56,9 @@ def chroma_client(server):
 
     settings = chromadb.Settings(anonymized_telemetry=False)
     return chromadb.HttpClient("127.0.0.1", server.port, settings=settings)
+
+
+def qdrant_client(server):
+    from qdrant_client import QdrantClient
+
+    return QdrantClient(f"http://127.0.0.1:{server.port}", check_compatibility=False)

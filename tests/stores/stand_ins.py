@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import warnings
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -78,6 +79,7 @@ class Qdrant(JsonServer):
         self.url = self.url_at(self.port)
         self.engine = QdrantClient(":memory:")
         self.created = {}
+        self.payload_indexes = defaultdict(dict)
         self.read_only_key = None
 
     def url_at(self, port):
@@ -101,7 +103,11 @@ class Qdrant(JsonServer):
     def _route(self, method, name, action, body):
         from qdrant_client import models
 
-        engine, created = self.engine, self.created.get(name)
+        engine = self.engine
+        name = {each.alias_name: each.collection_name for each in engine.get_aliases().aliases}.get(
+            name, name
+        )
+        created = self.created.get(name)
         strict = created and created.strict_mode_config
         if strict and body.get("limit", 0) > strict.max_query_limit:
             raise Refusal(400, f"Limit exceeded {body['limit']} > {strict.max_query_limit}")
@@ -118,13 +124,17 @@ class Qdrant(JsonServer):
                 info = engine.get_collection(name).model_dump()
                 info["config"]["strict_mode_config"] = strict
                 info["config"]["params"]["shard_number"] = created and created.shard_number
-                return info
+                return info | {"payload_schema": self.payload_indexes[name]}
             case "PUT", _, "":
                 self.created[name] = made = models.CreateCollection(**body)
                 return engine.create_collection(name, made.vectors, made.sparse_vectors)
             case "DELETE", _, "":
                 return engine.delete_collection(name)
             case "PUT", _, "index":
+                schema = body["field_schema"]
+                params = schema if isinstance(schema, dict) else None
+                made = {"data_type": params["type"] if params else schema, "params": params, "points": 0}
+                self.payload_indexes[name][body["field_name"]] = made
                 return {"status": "completed"}
             case "PUT", _, "points":
                 return engine.upsert(name, models.PointsList(**body).points)
@@ -188,10 +198,11 @@ class Pinecone(JsonServer):
                 self._at_most(len(query["ids"]), 1000, "ids")
                 return {"vectors": {id_: records[id_] for id_ in query["ids"] if id_ in records}}
             case "vectors/list":
-                limit, start = int(query["limit"][0]), int(query.get("paginationToken", [0])[0])
+                limit, after = int(query["limit"][0]), query.get("paginationToken", [""])[0]
                 self._at_most(limit, 100, "limit")
-                more = {"pagination": {"next": str(start + limit)}} if start + limit < len(records) else {}
-                return {"vectors": [{"id": id_} for id_ in sorted(records)[start : start + limit]], **more}
+                ids = sorted(id_ for id_ in records if id_ > after)
+                more = {"pagination": {"next": ids[limit - 1]}} if len(ids) > limit else {}
+                return {"vectors": [{"id": id_} for id_ in ids[:limit]], **more}
         raise Refusal(404, "no such route")
 
     def _describe(self, name, index):
@@ -229,7 +240,12 @@ class Pinecone(JsonServer):
         for record in records:
             metadata = record.get("metadata", {})
             self._at_most(_size(metadata), 40 * 1024, "metadata size")
-            flat = all(isinstance(value, str | int | float | list) for value in metadata.values())
+            flat = all(
+                all(isinstance(each, str) for each in value)
+                if isinstance(value, list)
+                else isinstance(value, str | int | float)
+                for value in metadata.values()
+            )
             if (
                 len(record["values"]) != index["dimension"]
                 or not flat
@@ -257,6 +273,7 @@ def _passes(metadata, conditions):
     def holds(name, condition):
         if name in ("$and", "$or"):
             return (all if name == "$and" else any)(_passes(metadata, each) for each in condition)
-        return metadata.get(name) == condition["$eq"]
+        found = metadata.get(name)
+        return condition["$eq"] in (found if isinstance(found, list) else [found])
 
     return all(holds(*each) for each in conditions.items())

@@ -121,7 +121,7 @@ def test_awkward_text_and_metadata_survive(stores, kind, name):
             {},
             {"text": "mine", "id": 5, "metadata": {"a": [1, None]}, "#x": 1.5},
             {"a key's": quote, "none": None, "tags": ["x", "y"]},
-            {"a key's": "other", "большой": 2**40},
+            {"a key's": "other", "большой": 2**40, "huge": 2**64 + 1, "deep": {"n": [-(2**70) - 1]}},
         ],
     )
     url = stores.url(kind)

@@ -2,12 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from queryveil.core.progress import track
-from queryveil.errors import StoreError
+from queryveil.errors import StoreError, one_line
+from queryveil.stores.faults import error_class
 from queryveil.stores.filters import is_scalar
 from queryveil.stores.layouts import ID_FIELD, MARK, METADATA_FIELDS, NODE_FIELD, PACKED, retired_name
 from queryveil.types import Matrix, Metric, Rows
@@ -40,6 +41,35 @@ class Contents:
             batch.append(record)
             size += length
         yield batch
+
+    def write(self, send: Callable[[list[Record]], object], most_rows: int = 1000) -> None:
+        """Call `send` with each batch. If the store refuses one record, the `StoreError` names it."""
+        for batch in self.batches(most_rows):
+            if error := _refusal(send, batch):
+                _name_refused(send, batch, error)
+
+
+def _refusal(send: Callable[[list[Record]], object], batch: list[Record]) -> Exception | None:
+    try:
+        send(batch)
+    except Exception as error:
+        if error_class(error) is not StoreError:
+            raise
+        return error
+    return None
+
+
+def _name_refused(send: Callable[[list[Record]], object], batch: list[Record], error: Exception) -> None:
+    """Send a refused batch in halves until one record is left. Returns if the batch was only too large."""
+    if len(batch) == 1:
+        raise StoreError(f"document {batch[0][0]!r} was refused: {one_line(error, 300)}") from None
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    refusals = [_refusal(send, half) for half in halves]
+    if all(refusals) and all(_refusal(send, [record]) for record in batch[:: max(1, len(batch) // 4)]):
+        raise error  # it refuses everything, as with a read-only key
+    for half, refusal in zip(halves, refusals, strict=True):
+        if refusal:
+            _name_refused(send, half, refusal)
 
 
 class CollectionWriter(ABC):
@@ -100,16 +130,42 @@ class SwappingWriter(CollectionWriter):
             self.drop(name)
 
 
-def flatten(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Metadata for a store that takes only plain values under plain names; the rest is packed as JSON."""
+def flatten(metadata: dict[str, Any], lists_of: tuple[type, ...] = ()) -> dict[str, Any]:
+    """Metadata for a store that takes only plain values under plain names; the rest is packed as JSON.
+
+    A list whose members are all of one type in `lists_of` stays plain too, so that a filter can see it.
+    """
     reserved = ("text", ID_FIELD, PACKED, NODE_FIELD, *METADATA_FIELDS)
     plain = {
         name: value
         for name, value in metadata.items()
-        if is_scalar(value)
-        and not (isinstance(value, int) and abs(value) > 2**53)
+        if (_is_plain(value) or _is_plain_list(value, lists_of))
         and name[:1].isalnum()
         and not name.startswith("chroma:")
         and name not in reserved
     }
     return plain | {PACKED: json.dumps({name: metadata[name] for name in metadata if name not in plain})}
+
+
+def pack_long_integers(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Metadata for a store whose JSON would round an integer past 64 bits: such values are packed as text."""
+    long = {name: value for name, value in metadata.items() if _has_long_integer(value)}
+    if not long:
+        return metadata
+    return {name: metadata[name] for name in metadata if name not in long} | {PACKED: json.dumps(long)}
+
+
+def _has_long_integer(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_long_integer, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int) and not -(2**63) <= value < 2**63
+
+
+def _is_plain(value: object) -> bool:
+    return is_scalar(value) and not (isinstance(value, int) and abs(value) > 2**53)
+
+
+def _is_plain_list(value: object, kinds: tuple[type, ...]) -> bool:
+    if not isinstance(value, list) or not value or type(value[0]) not in kinds:
+        return False
+    return all(type(each) is type(value[0]) and _is_plain(each) for each in value)

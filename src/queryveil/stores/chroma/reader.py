@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from queryveil.errors import require
+from queryveil.errors import StoreError, require
 from queryveil.stores.base import Filter
+from queryveil.stores.faults import error_class
 from queryveil.stores.filters import allowed_values
-from queryveil.stores.layouts import no_collection, retired_name, sampled_text_field, to_rows
+from queryveil.stores.layouts import MARK, no_collection, retired_name, sampled_text_field, to_rows
 from queryveil.stores.metrics import known_metric
 from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
@@ -61,6 +62,16 @@ class Connection:
             return self.api.get_collection(name, **self.scope)
         except chromadb.errors.NotFoundError:
             return None
+
+    def takes_lists(self, collection_id: object) -> bool:
+        """Whether metadata may hold lists, as it may from Chroma 1.5 on. A server does not tell its release."""
+        try:
+            self.api._get(collection_id, where={MARK: {"$contains": MARK}}, limit=1, include=[], **self.scope)
+        except Exception as error:
+            if error_class(error) is not StoreError:
+                raise
+            return False
+        return True
 
     def close(self) -> None:
         self.api._session.close()

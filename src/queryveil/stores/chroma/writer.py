@@ -3,7 +3,7 @@
 from queryveil.stores.chroma.reader import SPACES, Connection
 from queryveil.stores.layouts import MARK
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import Contents, SwappingWriter, flatten
+from queryveil.stores.writing import Contents, Record, SwappingWriter, flatten
 
 
 class Writer(SwappingWriter):
@@ -22,9 +22,14 @@ class Writer(SwappingWriter):
     def create(self, name: str, contents: Contents) -> None:
         metadata = {MARK: True, "hnsw:space": SPACES[contents.metric]}
         made = self._api.create_collection(name, metadata=metadata, **self._scope)
-        for batch in contents.batches(self._connection.batch):
+        lists_of = (str, int, float, bool) if self._connection.takes_lists(made.id) else ()
+
+        def send(batch: list[Record]) -> None:
             ids, texts, entries, vectors = map(list, zip(*batch, strict=True))
-            self._api._add(ids, made.id, vectors, list(map(flatten, entries)), texts, **self._scope)
+            metadata = [flatten(entry, lists_of) for entry in entries]
+            self._api._add(ids, made.id, vectors, metadata, texts, **self._scope)
+
+        contents.write(send, self._connection.batch)
 
     def rename(self, name: str, new_name: str) -> None:
         self._api._modify(self._api.get_collection(name, **self._scope).id, new_name, **self._scope)

@@ -11,7 +11,7 @@ from queryveil.errors import StoreError
 from queryveil.stores.lance.reader import connect, open_table, own_metric
 from queryveil.stores.layouts import MARK
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents
+from queryveil.stores.writing import CollectionWriter, Contents, pack_long_integers
 
 INDEX_FROM_ROWS = 100_000  # a smaller table is searched exactly
 
@@ -34,7 +34,7 @@ class Writer(CollectionWriter):
         columns = {
             "id": rows.ids,
             "text": pa.array(rows.texts, pa.large_string()),
-            "metadata": pa.array(map(json.dumps, rows.metadata), pa.json_()),
+            "metadata": pa.array(map(json.dumps, map(pack_long_integers, rows.metadata)), pa.json_()),
             "vector": pa.FixedSizeListArray.from_arrays(contents.vectors.ravel(), contents.dimension),
         }
         data = pa.table(columns, metadata={MARK: contents.metric})

@@ -1,11 +1,13 @@
 """Writing to Milvus."""
 
+from typing import Any
+
 from queryveil.core.progress import say
 from queryveil.errors import StoreError
 from queryveil.stores.layouts import ID_FIELD
 from queryveil.stores.milvus.reader import METRICS, connect, pymilvus
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import Contents, SwappingWriter
+from queryveil.stores.writing import Contents, Record, SwappingWriter, pack_long_integers
 
 _FIELDS = (ID_FIELD, "text", "metadata", "vector")  # also the mark: Milvus Lite keeps no description
 _MAX_TEXT_BYTES = 65_535
@@ -37,9 +39,7 @@ class Writer(SwappingWriter):
         schema.add_field("metadata", types.JSON)
         schema.add_field("vector", types.FLOAT_VECTOR, dim=contents.dimension)
         client.create_collection(name, schema=schema, timeout=self._timeout)
-        for batch in contents.batches():
-            entities = [dict(zip(_FIELDS, row, strict=True)) for row in batch]
-            client.insert(name, entities, timeout=self._timeout)
+        contents.write(lambda batch: client.insert(name, list(map(_entity, batch)), timeout=self._timeout))
 
         say("Building the HNSW index")
         index = client.prepare_index_params()
@@ -57,3 +57,8 @@ class Writer(SwappingWriter):
 
     def close(self) -> None:
         self._client.close()
+
+
+def _entity(record: Record) -> dict[str, Any]:
+    id_, text, metadata, vector = record
+    return dict(zip(_FIELDS, (id_, text, pack_long_integers(metadata), vector), strict=True))

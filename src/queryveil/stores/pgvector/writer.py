@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import zlib
 from typing import Any
 
 from queryveil.core.progress import say, track
@@ -14,13 +15,21 @@ from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents
 
 _MAX_NAME_BYTES = 63
+_MAX_ID_BYTES = 2692  # in a B-tree, once compressed
 _MAX_INDEXED = {"vector": 2000, "halfvec": 4000}  # dimensions that HNSW takes
 _MAX_INLINE = 1000  # dimensions for which a vector and a passage share a page
 
+# Each privilege on a table or one of its columns, as SQL: the role, what it may do, and whether it may pass it on.
 _GRANTS = """
-SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
-FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass(%s)
+SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type || columns,
+       CASE WHEN is_grantable THEN 'WITH GRANT OPTION' ELSE '' END
+FROM pg_class c, LATERAL (
+  SELECT coalesce(relacl, acldefault('r', relowner)), ''
+  UNION ALL SELECT attacl, format(' (%%I)', attname) FROM pg_attribute
+  WHERE attrelid = c.oid AND attname IN ('id', 'text', 'metadata', 'embedding')
+) AS lists(acl, columns), aclexplode(acl) WHERE c.oid = to_regclass(%s)
 """
+_OWNER = "SELECT relowner::regrole::text FROM pg_class WHERE oid = to_regclass(%s)"
 
 
 class Writer(CollectionWriter):
@@ -58,8 +67,7 @@ class Writer(CollectionWriter):
             self._fill(staging, contents)
             self._index(staging, schema, contents)
             self.refuse_foreign()
-            for role, privilege in self._ask(_GRANTS):  # read-only users keep their access
-                self._run(f"GRANT {privilege} ON {staging} TO {role}")
+            self._copy_access(staging)
             self._run(f"DROP TABLE IF EXISTS {self._table}")
             self._run(f"ALTER TABLE {staging} RENAME TO {identifier(self._name)}")
         self._run(f"VACUUM ANALYZE {self._table}")
@@ -83,9 +91,11 @@ class Writer(CollectionWriter):
         with self._connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT binary)") as copy:
             copy.set_types(["bytea"] * 4)  # each value is given in its own binary form
             for id_, text, metadata, vector in track(records, "Writing rows", len(rows)):
-                if "\0" in id_ or "\0" in text:
-                    raise StoreError(f"document {id_!r} holds the character NUL, which PostgreSQL cannot")
                 jsonb = b"\x01" + json.dumps(metadata).encode()
+                if "\0" in id_ or "\0" in text or b"\\u0000" in jsonb.replace(b"\\\\", b""):
+                    raise StoreError(f"document {id_!r} holds the character NUL, which PostgreSQL cannot")
+                if len(id_.encode()) > _MAX_ID_BYTES and len(zlib.compress(id_.encode())) > _MAX_ID_BYTES:
+                    raise StoreError(f"document {id_[:60]!r}… has an id too long for PostgreSQL to index")
                 copy.write_row((id_.encode(), text.encode(), jsonb, encode_vector(vector)))
 
     def _index(self, table: str, schema: str, contents: Contents) -> None:
@@ -102,6 +112,15 @@ class Writer(CollectionWriter):
         column = "embedding" if kind == "vector" else f"(embedding::{schema}.halfvec({contents.dimension}))"
         operators = f"{schema}.{kind}_{OPERATOR_CLASSES[contents.metric]}"
         self._run(f"CREATE INDEX ON {table} USING hnsw ({column} {operators})")
+
+    def _copy_access(self, staging: str) -> None:
+        """Give the new table exactly the old one's owner and grants, and none of the schema's defaults."""
+        for (owner,) in self._ask(_OWNER):
+            self._run(f"ALTER TABLE {staging} OWNER TO {owner}")
+            for role in {role for role, *_ in self._connection.execute(_GRANTS, [staging])}:
+                self._run(f"REVOKE ALL ON {staging} FROM {role}")
+            for role, privilege, option in self._ask(_GRANTS):
+                self._run(f"GRANT {privilege} ON {staging} TO {role} {option}")
 
     def _exists(self, table: str) -> bool:
         return bool(self._run(f"SELECT to_regclass({literal(table)})").fetchone()[0])

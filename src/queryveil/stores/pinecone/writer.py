@@ -10,7 +10,7 @@ from queryveil.errors import StoreError
 from queryveil.stores.layouts import PACKED
 from queryveil.stores.pinecone.reader import Connection
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents, flatten
+from queryveil.stores.writing import CollectionWriter, Contents, Record, flatten
 
 _MAX_METADATA_BYTES = 40_000
 _MAX_ID_CHARACTERS = 512
@@ -35,17 +35,19 @@ class Writer(CollectionWriter):
             found = index.fetch(ids=gone[start : start + 20], namespace=self._namespace).vectors.values()
             if any(PACKED not in (each.metadata or {}) for each in found):
                 raise StoreError("the namespace also holds rows that queryveil index did not write")
-        for batch in contents.batches():
-            records = [
-                {"id": id_, "values": vector.tolist(), "metadata": flatten(metadata) | {"text": text}}
-                for id_, text, metadata, vector in batch
-            ]
-            index.upsert(vectors=records, namespace=self._namespace)
+        contents.write(self._upsert)
         for start in range(0, len(gone), _DELETE_BATCH):
             index.delete(ids=gone[start : start + _DELETE_BATCH], namespace=self._namespace)
 
     def close(self) -> None:
         self._connection.index.close()
+
+    def _upsert(self, batch: list[Record]) -> None:
+        records = [
+            {"id": id_, "values": vector.tolist(), "metadata": flatten(metadata, (str,)) | {"text": text}}
+            for id_, text, metadata, vector in batch
+        ]
+        self._connection.index.upsert(vectors=records, namespace=self._namespace)
 
     def _check(self, contents: Contents) -> None:
         """Refuse now what Pinecone would refuse half-way through."""

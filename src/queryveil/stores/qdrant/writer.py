@@ -2,12 +2,11 @@
 
 import re
 import secrets
-from itertools import count
 
 from queryveil.stores.layouts import ID_FIELD, MARK
 from queryveil.stores.qdrant.reader import DISTANCES, check_name, connect, models
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents
+from queryveil.stores.writing import CollectionWriter, Contents, Record, pack_long_integers
 
 
 class Writer(CollectionWriter):
@@ -25,18 +24,21 @@ class Writer(CollectionWriter):
         client, staging = self._client, f"{self._name}_{MARK}_{secrets.token_hex(8)}"
         vectors = models.VectorParams(size=contents.dimension, distance=DISTANCES[contents.metric])
         client.create_collection(staging, vectors)
-        numbers = count()  # Qdrant's ids are numbers or UUIDs only
-        for batch in contents.batches():
+        self._copy_payload_indexes(staging)
+        numbers = {id_: number for number, id_ in enumerate(contents.rows.ids)}  # its ids cannot be text
+
+        def send(batch: list[Record]) -> None:
             points = [
                 models.PointStruct(
-                    id=next(numbers),
+                    id=numbers[id_],
                     vector=vector.tolist(),
-                    payload={ID_FIELD: id_, "text": text, "metadata": metadata},
+                    payload={ID_FIELD: id_, "text": text, "metadata": pack_long_integers(metadata)},
                 )
                 for id_, text, metadata, vector in batch
             ]
             client.upsert(staging, points)
 
+        contents.write(send)
         self.refuse_foreign()
         alias = models.CreateAlias(collection_name=staging, alias_name=self._name)
         changes = [models.CreateAliasOperation(create_alias=alias)]
@@ -51,6 +53,12 @@ class Writer(CollectionWriter):
 
     def close(self) -> None:
         self._client.close()
+
+    def _copy_payload_indexes(self, staging: str) -> None:
+        """Qdrant Cloud filters only on fields that have one."""
+        if old := self._target():
+            for field, index in self._client.get_collection(old).payload_schema.items():
+                self._client.create_payload_index(staging, field, index.params or index.data_type)
 
     def _target(self) -> str | None:
         aliases = self._client.get_aliases().aliases

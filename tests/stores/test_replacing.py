@@ -1,0 +1,84 @@
+"""What `index` keeps of the collection that it replaces, and how it tells of a refused record."""
+
+import secrets
+from dataclasses import replace
+
+import pytest
+
+from queryveil import StoreError, index
+from tests.stores.data import contents, make_rows, qdrant_client, stored
+from tests.stores.stand_ins import Refusal
+
+ROWS = make_rows(40)
+ACCESS = """
+SELECT relowner::regrole::text, ARRAY(SELECT unnest(relacl)::text ORDER BY 1),
+       ARRAY(SELECT attname || attacl::text FROM pg_attribute WHERE attrelid = c.oid AND attacl IS NOT NULL)
+FROM pg_class c WHERE oid = %s::regclass
+"""
+
+
+def test_postgres_access_stays_exactly_as_it_was(postgres, name):
+    table, anon, reader, owner = f"{name}.notes", f"{name}_anon", f"{name}_reader", f"{name}_owner"
+    postgres.sql(
+        f"""CREATE SCHEMA {name}; CREATE ROLE {anon}; CREATE ROLE {reader}; CREATE ROLE {owner};
+        ALTER DEFAULT PRIVILEGES IN SCHEMA {name} GRANT ALL ON TABLES TO {anon}, PUBLIC"""
+    )
+    index(ROWS, postgres.url, collection=table)
+    postgres.sql(
+        f"""ALTER TABLE {table} OWNER TO {owner}; REVOKE ALL ON {table} FROM {anon}, PUBLIC;
+        REVOKE TRUNCATE ON {table} FROM {owner}; GRANT SELECT (id) ON {table} TO {anon};
+        GRANT SELECT ON {table} TO {reader} WITH GRANT OPTION"""
+    )
+    before = postgres.sql(ACCESS, [table])
+    index(ROWS.take(range(3)), postgres.url, collection=table)
+    assert postgres.sql(ACCESS, [table]) == before
+    assert postgres.sql("SELECT has_table_privilege(%s, %s, 'SELECT, DELETE')", [anon, table]) == [(False,)]
+
+
+def test_qdrant_payload_indexes_are_kept(qdrant, name):
+    from qdrant_client import models
+
+    client = qdrant_client(qdrant)
+    index(ROWS, qdrant.url, collection=name)
+    client.create_payload_index(name, "metadata.year", "integer")
+    client.create_payload_index(
+        name, "metadata.topic", models.KeywordIndexParams(type="keyword", is_tenant=True)
+    )
+    before = client.get_collection(name).payload_schema
+    index(ROWS, qdrant.url, collection=name)
+    assert client.get_collection(name).payload_schema == before
+    assert len(before) == 2
+
+
+@pytest.mark.parametrize("kind", ["qdrant", "pinecone"])
+@pytest.mark.parametrize("bad", [[0], [27], [5, 30]])
+def test_a_record_that_the_store_refuses_is_named(stores, kind, name, monkeypatch, bad):
+    server, url = stores.server(kind), stores.url(kind)
+    answer = server.answer
+
+    def refuse_some(method, path, query, body, headers):
+        if any(f"'row-{row}'" in str(body) for row in bad):
+            raise Refusal(400, "value too large")
+        return answer(method, path, query, body, headers)
+
+    monkeypatch.setattr(server, "answer", refuse_some)
+    with pytest.raises(StoreError, match=f"document 'row-{bad[0]}' was refused.*value too large"):
+        index(ROWS, url, collection=name)
+
+
+def test_no_record_is_blamed_for_a_read_only_key(stores, name, monkeypatch):
+    url = stores.url("pinecone")
+    monkeypatch.setenv("PINECONE_API_KEY", stores.server("pinecone").READ_ONLY_KEY)
+    with pytest.raises(StoreError, match="Invalid API key") as raised:
+        index(ROWS, url, collection=name)
+    assert "row-" not in str(raised.value)
+
+
+def test_postgres_names_what_it_cannot_hold(postgres, name):
+    rows = replace(ROWS.take(range(2)), metadata=[{"a": "\\u0000"}, {}])
+    index(rows, postgres.url, collection=name)
+    with pytest.raises(StoreError, match=r"'row-1'.*NUL"):
+        index(replace(rows, metadata=[{}, {"a": ["\\\0"]}]), postgres.url, collection=name)
+    with pytest.raises(StoreError, match=r"'long-.*id too long"):
+        index(replace(rows, ids=["a", f"long-{secrets.token_hex(4000)}"]), postgres.url, collection=name)
+    assert stored(postgres.url, name) == contents(rows)
