@@ -1,17 +1,21 @@
 import errno
+import itertools
 import os
 import signal
 import subprocess
 import sys
 from dataclasses import replace
+from inspect import signature
 
 import numpy as np
 import pytest
 
-from queryveil import Client, InputError, ProfileError, QueryveilWarning, StoreError, fit
+from queryveil import Client, InputError, ProfileError, QueryveilWarning, StoreError, check, fit
 from queryveil.fitting import survey
+from queryveil.fitting.settings import DEFAULTS, flag
 from queryveil.profile import Profile
 from queryveil.sampling import snapshots
+from queryveil.stores.faults import StoreFault
 from queryveil.stores.snapshot import Snapshot
 
 KILLED_WHILE_SAVING = """
@@ -167,16 +171,13 @@ def test_an_unwritable_folder_is_found_before_the_store_is_touched(quick_fit, re
 def test_a_profile_that_pulls_every_row_is_not_said_to_leak(quick_fit):
     table, caveats = str(quick_fit(fetch=5000)).split("\n\n")[1:]
     assert [line.split(":")[0] for line in table.splitlines()] == ["Sends", "Recall", "Pulls", "Size"]
+    assert {line[7:9].count(" ") for line in table.splitlines()} == {1}  # the column is straight
     assert "at most 0 bits" in table and "all 300 rows" in table
     assert "reveals nothing" in caveats and "\n" not in caveats and "topic" not in caveats
 
 
 def test_help_opens_with_the_common_flags_and_offers_every_setting(run_cli):
-    from inspect import signature
-
-    from queryveil.fitting.settings import DEFAULTS, flag
-
-    common, _, rest = run_cli("fit", "--help").stdout.partition("The store:")
+    common, _, rest = run_cli("fit", "--help").stdout.partition("\nThe store:\n")
     assert "--bits" in common and "--epsilon" not in common and "Guards:" in rest
     assert set(signature(fit).parameters) == {*DEFAULTS, "out"}
     assert all(f"  {flag(name)} " in common + rest for name in DEFAULTS)
@@ -192,6 +193,23 @@ def test_a_store_with_no_scan_has_its_cap_probed_once(quick_fit, tiny_store, mon
         monkeypatch.setattr(module, "largest_reply", lambda *given: probes.append(given) or probe(*given))
     assert quick_fit(NoScan(tiny_store.rows), bits=0, fetch=20).fetch == 20
     assert len(probes) == 1
+
+
+def test_passing_faults_stop_neither_fit_nor_check(quick_fit, tiny_store, tmp_path):
+    class Flaky(Snapshot):
+        searches = itertools.count(1)
+
+        def scan(self):
+            return None
+
+        def search(self, vector, limit):
+            if next(self.searches) % 25 == 0:
+                raise StoreFault("the connection was cut")
+            return super().search(vector, limit)
+
+    store = Flaky(tiny_store.rows)
+    assert quick_fit(store, bits=1, fetch=200).fetch == 200
+    assert check(tmp_path / "profile", store=store).ok
 
 
 def test_rows_without_text_name_the_flag(quick_fit, tiny_store):

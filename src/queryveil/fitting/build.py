@@ -58,9 +58,9 @@ def fit(
 ) -> FitReport:
     """Learn all that private search of `store` needs, and write it to the folder `out` in one step.
 
-    The arguments are the flags of `queryveil fit`, and None means that one is not given. `store` is a URL or
-    a `Store`; `provider` may be a function from a list of texts to their vectors; `texts` is a file or a
-    list. The provider may see `texts`, so they must not be private queries.
+    The arguments are `queryveil fit`'s flags (docs/reference/commands.md); None is one not given. `store`
+    is a URL or a `Store`; `provider` may be a function from a list of texts to their vectors; `texts` is a
+    file or a list. The provider may see `texts`, so they must not be private queries.
 
     With no `store`, the profile in `out` is fitted again with all its settings but those given. With its
     own `store`, only its collection, fields, metric, filter and model are inherited; `filter={}` clears.

@@ -27,7 +27,7 @@ def summarise(
         caveats.append(
             "Recall is against the aligned vector's top 10, which is not quite the provider's own."
         )
-    blocks = [[*choices, *fitted.choices], table, [*caveats, guard.caveat()]]
+    blocks = [_lines(*choices, *fitted.choices), table, _lines(*caveats, guard.caveat())]
     return FitReport(
         profile.checksum,
         profile.alignment.kind,
@@ -37,8 +37,12 @@ def summarise(
         measured.recall,
         measured.bytes_per_search,
         fitted.rows_reached,
-        "\n\n".join("\n".join(printable(line) for line in block if line) for block in blocks),
+        "\n\n".join(map("\n".join, blocks)),
     )
+
+
+def _lines(*lines: str) -> list[str]:
+    return [printable(line) for line in lines if line]
 
 
 def _table(profile: Profile, folder: Path, fitted: FittedGuard, measured: Measured) -> dict[str, str]:

@@ -14,11 +14,11 @@ from queryveil.fitting.alignment import AlignOptions, FittedAlignment, Pairs, fi
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import Guard
 from queryveil.profile import Canaries
-from queryveil.sampling.capacity import largest_reply
+from queryveil.sampling.capacity import largest_reply, search_patiently
 from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.sampling.recall import TOP, Measured, RecallTest
 from queryveil.sampling.replies import record_replies
-from queryveil.sampling.snapshots import CRAWL_PAGE, MOST_ROWS, crawl_snapshot, scan_snapshot
+from queryveil.sampling.snapshots import CRAWL_PAGE, MOST_ROWS, crawl_snapshot, scan_sample, scan_snapshot
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder
@@ -85,16 +85,16 @@ def survey(
 ) -> Survey:
     dimension = info.dimension or (bought.vectors.shape[1] if bought else encoder.dimension)
     info = info.model_copy(update={"dimension": dimension})
-    batches = backend.scan()
+    scanned = scan_sample(backend, MOST_ROWS)
     # One probe serves both the profile's fetch and any crawl.
-    most = max(wanted_fetch, CRAWL_PAGE) if batches is None else wanted_fetch
+    most = max(wanted_fetch, CRAWL_PAGE) if scanned is None else wanted_fetch
     probed = largest_reply(backend, info, dimension, most)
     accepted, reply = min(probed[0], wanted_fetch), probed[1]
 
     def read(embedder: Embedder) -> Snapshot:
-        if batches is None:
+        if scanned is None:
             return crawl_snapshot(backend, info, embedder, texts, probed)
-        return scan_snapshot(batches, info, embedder, MOST_ROWS)
+        return scan_snapshot(*scanned, info, embedder)
 
     if reply.vectors is None and len(reply):
         fitted = fit_alignment(align, encoder, None, bought, options)
@@ -141,14 +141,17 @@ def _rows_in_sample(backend: Backend, snapshot: Snapshot, test: RecallTest, fetc
     """How many of a search's rows are in the sample, on average."""
     ids = set(snapshot.rows.ids)
     return max(
-        1, round(np.mean([len(ids.intersection(backend.search(v, fetch).ids)) for v in test.exact[:30]]))
+        1,
+        round(
+            np.mean([len(ids.intersection(search_patiently(backend, v, fetch).ids)) for v in test.exact[:30]])
+        ),
     )
 
 
 def _check_space(backend: Backend, snapshot: Snapshot, model: str) -> None:
     """With no vectors to compare, a row's own text must at least find that row."""
     probes = range(0, len(snapshot), max(1, len(snapshot) // 20))
-    found = [snapshot.rows.ids[i] in backend.search(snapshot.vectors[i], TOP).ids for i in probes]
+    found = [snapshot.rows.ids[i] in search_patiently(backend, snapshot.vectors[i], TOP).ids for i in probes]
     if np.mean(found) < 0.5:
         raise InputError(
             f"the store's own texts, embedded with {model}, do not find their rows: pass the store's --model, "

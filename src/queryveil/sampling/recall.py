@@ -13,6 +13,7 @@ import numpy as np
 from queryveil.core.progress import track
 from queryveil.core.similarity import row_terms
 from queryveil.guards import Guard
+from queryveil.sampling.capacity import search_patiently
 from queryveil.stores.base import Backend
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Matrix, Metric, Rows, Vector
@@ -37,7 +38,9 @@ class RecallTest:
         if snapshot is not None and snapshot.complete and not snapshot.reembedded:
             self._best = [snapshot.rows.take(row) for row in snapshot.nearest(exact, TOP).tolist()]
         else:
-            self._best = [backend.search(vector, TOP) for vector in track(exact, "Finding top rows")]
+            self._best = [
+                search_patiently(backend, vector, TOP) for vector in track(exact, "Finding top rows")
+            ]
 
     def run(self, guard: Guard, backend: Backend, fetch: int) -> Measured:
         """Search `backend` with what `guard` sends for each query."""
@@ -45,7 +48,7 @@ class RecallTest:
         distinct, which = np.unique(sent, axis=0, return_inverse=True)
         shares, sizes = np.empty(len(sent)), []
         for number, vector in enumerate(track(distinct, "Measuring recall")):
-            rows = backend.search(vector, fetch)
+            rows = search_patiently(backend, vector, fetch)
             for query in np.flatnonzero(which == number):
                 shares[query] = share_found(self._best[query], rows, self.exact[query], self._metric)
             if number % (len(distinct) // 20 + 1) == 0:

@@ -4,6 +4,7 @@ import numpy as np
 
 from queryveil.core.progress import track
 from queryveil.core.similarity import unit
+from queryveil.sampling.capacity import search_patiently
 from queryveil.stores.base import Backend
 from queryveil.types import Matrix
 
@@ -18,7 +19,10 @@ def directions(dimension: int) -> Matrix:
 
 
 def ask(backend: Backend, vectors: Matrix, limit: int) -> list[list[str]]:
-    return [backend.search(vector, limit).ids for vector in track(vectors[:PROBES], "Probing the store")]
+    return [
+        search_patiently(backend, vector, limit).ids
+        for vector in track(vectors[:PROBES], "Probing the store")
+    ]
 
 
 def record_replies(backend: Backend, exact: Matrix, fetch: int) -> dict[str, list[list[str]]]:

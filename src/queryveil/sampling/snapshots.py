@@ -9,7 +9,7 @@ from queryveil.core.progress import disclose, track
 from queryveil.core.similarity import unit
 from queryveil.encoders import embed_public
 from queryveil.errors import StoreError
-from queryveil.sampling.capacity import largest_reply
+from queryveil.sampling.capacity import largest_reply, search_patiently
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder, Matrix, Rows, Vector
@@ -39,15 +39,19 @@ def take_snapshot(
 
     `embedder` gives vectors in the store's space, and `texts` are public texts to start searching with.
     """
-    batches = backend.scan()
-    if batches is not None:
-        return scan_snapshot(batches, info, embedder, most)
+    if (scanned := scan_sample(backend, most)) is not None:
+        return scan_snapshot(*scanned, info, embedder)
     probed = largest_reply(backend, info, info.dimension or embedder.dimension, CRAWL_PAGE)
     return crawl_snapshot(backend, info, embedder, texts, probed)
 
 
-def scan_snapshot(batches: Iterable[Rows], info: StoreInfo, embedder: Embedder, most: int | None) -> Snapshot:
-    rows, complete = _sample(batches, most)
+def scan_sample(backend: Backend, most: int | None) -> tuple[Rows, bool] | None:
+    """Up to `most` rows, and whether they are all. None for a store with no scan."""
+    batches = backend.scan()
+    return None if batches is None else _sample(batches, most)
+
+
+def scan_snapshot(rows: Rows, complete: bool, info: StoreInfo, embedder: Embedder) -> Snapshot:
     reembedded = rows.vectors is None
     if reembedded and len(rows) > _MOST_REEMBEDDED:
         rows, complete = _sample([rows], _MOST_REEMBEDDED)
@@ -115,7 +119,7 @@ def crawl_snapshot(
     for _ in track(range(_MOST_SEARCHES), "Sampling by search"):
         if not waiting or idle >= _PATIENCE or len(seen) >= (_MOST_REEMBEDDED if reembedded else _MOST_FOUND):
             break
-        reply = backend.search(waiting.popleft(), limit)
+        reply = search_patiently(backend, waiting.popleft(), limit)
         new = reply.take(i for i, id_ in enumerate(reply.ids) if id_ not in seen)
         idle = 0 if len(new) else idle + 1
         if len(new):
