@@ -20,14 +20,14 @@ def same_store(store: object, saved_url: str) -> bool:
     return all(one[part] == other[part] for part in one.keys() & other.keys())
 
 
-def _place(address: Address) -> dict[str, str]:
+def _place(address: Address) -> dict[str, object]:
     if "://" not in address.public:
         return {"kind": address.kind, "host": "localhost", "path": os.path.realpath(address.public)}
     host = address.parts.netloc.rpartition("@")[2].lower()
     port = ""
     if ":" in host and not host.endswith("]"):
         host, _, port = host.rpartition(":")
-    place = {
+    place: dict[str, object] = {
         "kind": address.kind,
         "host": "localhost" if host in _THIS_MACHINE else host.rstrip("."),
         "port": port,

@@ -17,8 +17,6 @@ from queryveil.types import Matrix
 
 __all__ = ["AnchorFitter", "Fitting"]
 
-_FEWEST_TO_LIST = 8  # with fewer, the narrowest anchors are most of the table
-
 
 class Fitting(GuardFitting):
     flags = ("bits", "recall", "new_anchors")
@@ -90,7 +88,7 @@ def _caveats(guard: AnchorGuard, spread: Spread, found: Survey) -> list[str]:
         rows = "rows" if found.snapshot.complete else "sampled rows"
         share = min(spread.reached, 0.999)  # never rounded up to all
         lines.append(f"Reach: some anchor fetches {share:.1%} of the {rows}; no search finds the others.")
-    if len(guard.table) >= _FEWEST_TO_LIST:
+    if guard.bits:
         lines.append("The narrowest anchors, and so the most telling, stand nearest to:")
         lines += [f"- {' | '.join(titles)}" for titles in spread.narrowest]
     return lines
