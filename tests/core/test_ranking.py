@@ -60,7 +60,7 @@ def test_no_word_is_lost_by_looking_only_at_those_that_begin_like_the_term(encod
 
 def test_case_accents_punctuation_and_endings_do_not_hide_a_word():
     assert terms("The CAFÉ’s “kidneys”—failing") == terms("cafe kidney fails")
-    assert words("糖尿病 Диабет") == ["糖", "尿", "病", "диабет"]
+    assert words("糖尿病 Диабет") == ["糖尿", "尿病", "糖", "尿", "病", "диабет"]
 
 
 def test_bm25_uses_the_whole_stores_statistics():

@@ -15,6 +15,7 @@ LOADERS: dict[tuple[str, int], Callable[[Saved], Alignment]] = {
     ("linear", 1): LinearAlignment.load,
     ("procrustes", 1): LinearAlignment.load,
     ("lexical", 1): LexicalAlignment.load,
+    ("lexical", 2): LexicalAlignment.load,
     ("mlp-small", 1): MlpAlignment.load,
     ("mlp-medium", 1): MlpAlignment.load,
     ("mlp-base", 1): MlpAlignment.load,

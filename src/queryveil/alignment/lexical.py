@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from queryveil.alignment.base import Alignment, with_length
 from queryveil.core.parts import Saved
 from queryveil.core.similarity import unit
-from queryveil.core.words import term_keys, terms
+from queryveil.core.words import RULES, term_keys, terms
 from queryveil.types import Matrix, Vector
 
 
@@ -24,10 +24,11 @@ class TermTable:
     codes: NDArray[np.int8]
     scales: Vector
     rarity: Vector
+    rules: int = RULES  # of `core.words`, and so the version that is saved
 
     def direction(self, text: str) -> Vector:
         """Of length 1, less for the share of the text's weight that is in words the table lacks."""
-        keys = np.unique(term_keys(terms(text)))
+        keys = np.unique(term_keys(terms(text, self.rules)))
         at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         at = at[self.keys[at] == keys]
         known = float(self.rarity[at] @ self.rarity[at])
@@ -59,10 +60,10 @@ class LexicalAlignment(Alignment):
     def save(self) -> Saved:
         settings = {"weight": self.weight, "spread": self.spread, "length": self.length}
         arrays = {"matrix": self.matrix, "offset": self.offset, "centre": self.centre, **vars(self.table)}
-        return Saved(self.kind, settings=settings, arrays=arrays)
+        return Saved(self.kind, arrays.pop("rules"), settings, arrays)
 
     @classmethod
     def load(cls, saved: Saved) -> "LexicalAlignment":
         arrays = saved.arrays
-        table = TermTable(arrays["keys"], arrays["codes"], arrays["scales"], arrays["rarity"])
+        table = TermTable(arrays["keys"], arrays["codes"], arrays["scales"], arrays["rarity"], saved.version)
         return cls(arrays["matrix"], arrays["offset"], arrays["centre"], table, **saved.settings)

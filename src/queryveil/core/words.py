@@ -1,4 +1,8 @@
-"""Text as words and stemmed terms, for BM25 and the router. Saved profiles depend on these rules."""
+"""Text as words and stemmed terms, for the ranker, the router, the lexical alignment and the copy.
+
+Whatever saves terms also saves the number of the rules that made them, and splits a query by the same rules.
+Under other rules a repeated query could go to a second anchor, so no numbered set may ever change.
+"""
 
 import re
 import threading
@@ -10,6 +14,10 @@ import numpy as np
 import Stemmer
 from numpy.typing import NDArray
 
+from queryveil.core.scripts import respelled
+
+RULES = 2  # the newest
+
 STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be because been before being between both but by can
     could did do does doing during each for from had has have having he her here him his how i if in into is
@@ -20,12 +28,15 @@ STOP_WORDS = frozenset(
 
 _ASCII_FOLD = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
 _LOW_HALF = np.uint64(2**32 - 1)
-_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # found far sooner than with "+"
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI")
+# A hyphen that ended a line of print, whether or not the line break has since become a space.
+_BROKEN = re.compile(r"-(?<=[^\W\d_]-)\s+(?!(?:and|or|to)\b)(?=([^\W\d_]{2,40}))")
+_HALF_WORD = re.compile(r"[^\W\d_]*")
 
 
 class _Fold(dict[int, str]):
-    """A translation table: lower case, no accents, a space for punctuation, a word per ideograph."""
+    """Rules 1, as a translation table: lower case, no accents, a space for punctuation, a word per ideograph."""
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
@@ -49,18 +60,18 @@ _FOLD = _Fold()
 _STEMMERS = _Stemmers()
 
 
-def words(text: str) -> list[str]:
+def words(text: str, rules: int = RULES) -> list[str]:
     """Every word of `text`, in lower case and without accents."""
-    return _spaced(text).decode().split()
+    return _spaced(text, rules).decode().split()
 
 
 def stems(some_words: Iterable[str]) -> list[str]:
     return list(_STEMMERS.english.stemWords(some_words))
 
 
-def terms(text: str) -> list[str]:
+def terms(text: str, rules: int = RULES) -> list[str]:
     """The stems of the words that are not stop words."""
-    return stems([word for word in words(text) if word not in STOP_WORDS])
+    return stems([word for word in words(text, rules) if word not in STOP_WORDS])
 
 
 def term_keys(some_terms: Iterable[str]) -> NDArray[np.uint32]:
@@ -75,10 +86,8 @@ class WordIndex:
     array positions, and only those that begin like a wanted term are cut out and stemmed.
     """
 
-    BYTES_PER_CHARACTER = 2
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        pieces = [_spaced(text) for text in texts]
+    def __init__(self, texts: Sequence[str], rules: int = RULES) -> None:
+        pieces = [_spaced(text, rules) for text in texts]
         self._blob = b" ".join([b"", *pieces, b" " * 8])
         letter = np.frombuffer(self._blob, dtype=np.uint8) != 32
         starts = np.flatnonzero(letter[1:] > letter[:-1]) + 1
@@ -86,7 +95,17 @@ class WordIndex:
         self.lengths = np.diff(np.searchsorted(starts, self._bounds))  # of each text, in words
         self._heads = np.ndarray((len(self._blob) - 7,), dtype=">u8", buffer=self._blob, strides=(1,))
         # A word's first four bytes above its position, so that one sort orders both.
-        self._entries = np.sort(self._heads[starts] & ~_LOW_HALF | starts.astype(np.uint64))
+        self._entries = self._heads[starts].astype(np.uint64)
+        self._entries &= ~_LOW_HALF
+        self._entries |= starts.view(np.uint64)
+        self._entries.sort()
+
+    @staticmethod
+    def size_for(texts: Sequence[str]) -> int:
+        """Roughly the bytes of an index of `texts`. An ideograph, three bytes in UTF-8, starts two words."""
+        characters = sum(map(len, texts))
+        extra = sum(len(text.encode(errors="replace")) - len(text) for text in texts if not text.isascii())
+        return 2 * characters + 12 * extra
 
     def count(self, term: str) -> NDArray[np.intp]:
         """How often `term` is in each text."""
@@ -111,7 +130,19 @@ def _kept_by_stemming(term: str) -> str:
     return term[:-1] if len(term) > 1 and term[-1] in "eily" else term
 
 
-def _spaced(text: str) -> bytes:
-    if not text.isascii():
-        text = _BEYOND_ASCII.sub(lambda run: run[0].translate(_FOLD), text)
+def _spaced(text: str, rules: int) -> bytes:
+    if rules == 1:
+        text = text if text.isascii() else _BEYOND_ASCII.sub(lambda run: run[0].translate(_FOLD), text)
+    elif text.isascii():
+        text = _BROKEN.sub(_joined, text) if "-" in text else text
+    else:
+        for hyphen in "\xad\u2010\ufffe":
+            text = re.sub(hyphen + r"(?=\s)", "-", text) if hyphen in text else text
+        text = _BEYOND_ASCII.sub(respelled, _BROKEN.sub(_joined, text))
     return text.encode().translate(_ASCII_FOLD)
+
+
+def _joined(hyphen: re.Match[str]) -> str:
+    """The whole word, between its halves: "hyper-" and "tension" are one word, "long-" and "term" are two."""
+    before = _HALF_WORD.match(hyphen.string[max(0, hyphen.start() - 40) : hyphen.start()][::-1])
+    return f" {before[0][::-1] if before else ''}{hyphen[1]} "

@@ -13,6 +13,7 @@ __all__ = ["KINDS", "LOADERS", "AnchorGuard", "EntroGuard", "GaussianGuard", "Gu
 # The table of guards, by kind and saved version. `fit` finds a kind's fitting in `fitting/guards/`, by name.
 LOADERS: dict[tuple[str, int], Callable[[Saved], Guard]] = {
     ("anchor", 1): AnchorGuard.load,
+    ("anchor", 2): AnchorGuard.load,
     ("entroguard", 1): EntroGuard.load,
     ("gaussian", 1): GaussianGuard.load,
     ("none", 1): lambda saved: NoGuard(),

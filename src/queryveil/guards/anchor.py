@@ -51,9 +51,10 @@ class AnchorGuard(Guard):
         )
 
     def save(self) -> Saved:
-        return Saved(self.kind, arrays={"table": self.table, **asdict(self.router)})
+        arrays = {"table": self.table, **asdict(self.router)}
+        return Saved(self.kind, arrays.pop("rules"), arrays=arrays)
 
     @classmethod
     def load(cls, saved: Saved) -> "AnchorGuard":
         arrays = dict(saved.arrays)
-        return cls(arrays.pop("table"), Router(**arrays))
+        return cls(arrays.pop("table"), Router(**arrays, rules=saved.version))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.similarity import standardised, top
-from queryveil.core.words import term_keys, terms
+from queryveil.core.words import RULES, term_keys, terms
 from queryveil.types import Indices, Matrix, Vector
 
 # Part of the saved format: under other values a repeated query could go to a second anchor.
@@ -41,6 +41,7 @@ class Router:
     term_weights: NDArray[np.uint8]  # BM25
     cover_starts: NDArray[np.uint32]
     cover_anchors: NDArray[np.uint16]  # for each row, the anchors that fetch it
+    rules: int = RULES  # of `core.words`, and so the version that is saved
 
     def route(self, text: str, vector: Vector, table: Matrix) -> int:
         rows, weights = self.likely_answers(text, vector)
@@ -69,7 +70,7 @@ class Router:
 
     def _match(self, text: str, scores: Vector) -> Indices:
         """Add each row's BM25 score to `scores`, and return the rows that have one."""
-        keys = term_keys(sorted(set(terms(text))))
+        keys = term_keys(sorted(set(terms(text, self.rules))))
         for key, at in zip(keys, np.searchsorted(self.term_keys, keys).tolist(), strict=True):
             if at < len(self.term_keys) and self.term_keys[at] == key:
                 span = slice(self.term_starts[at], self.term_starts[at + 1])

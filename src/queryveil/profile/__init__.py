@@ -150,7 +150,7 @@ _LOADERS: dict[str, dict[tuple[str, int], Any]] = {
     "encoder": {("onnx", 1): Encoder.restore},
     "alignment": alignment.LOADERS,
     "guard": guards.LOADERS,
-    "lexicon": {("bm25", 1): Lexicon.load},
+    "lexicon": {("bm25", 1): Lexicon.load, ("bm25", 2): Lexicon.load},
     "canaries": {("rows", 1): Canaries.load},
     "cross_encoder": {("onnx", 1): CrossEncoder.restore},
 }

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.parts import Saved
-from queryveil.core.words import WordIndex, term_keys, terms
+from queryveil.core.words import RULES, WordIndex, term_keys, terms
 from queryveil.types import Vector
 
 _K1, _B = 1.2, 0.75
@@ -27,9 +27,10 @@ class Lexicon:
     spread: NDArray[np.uint32]
     rows: int
     mean_length: float
+    rules: int = RULES  # of `core.words`, and so the version that is saved
 
     def scores(self, query: str, texts: WordIndex) -> Vector:
-        wanted = list(dict.fromkeys(terms(query)))
+        wanted = list(dict.fromkeys(terms(query, self.rules)))
         if not wanted:
             return np.zeros(len(texts.lengths), dtype=np.float32)
         keys = term_keys(wanted)
@@ -42,8 +43,8 @@ class Lexicon:
 
     def save(self) -> Saved:
         settings = {"rows": self.rows, "mean_length": self.mean_length}
-        return Saved("bm25", settings=settings, arrays={"keys": self.keys, "spread": self.spread})
+        return Saved("bm25", self.rules, settings, {"keys": self.keys, "spread": self.spread})
 
     @classmethod
     def load(cls, saved: Saved) -> "Lexicon":
-        return cls(saved.arrays["keys"], saved.arrays["spread"], **saved.settings)
+        return cls(saved.arrays["keys"], saved.arrays["spread"], **saved.settings, rules=saved.version)

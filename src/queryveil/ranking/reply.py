@@ -28,7 +28,7 @@ class Reply:
         short = f"the store returned {len(rows):,} of {expected:,} rows; run `queryveil check`"
         self.shortfall = short if len(rows) < expected else ""
         width = encoder.dimension if rows.vectors is None else rows.vectors.shape[-1]
-        text = sum(map(len, rows.texts)) * (1 + WordIndex.BYTES_PER_CHARACTER)
+        text = sum(map(len, rows.texts)) + WordIndex.size_for(rows.texts)
         # Roughly the bytes that it holds once it has been scored.
         self.size = text + len(rows) * (4 * width + len(str(rows.metadata[:20])) // 20 + 400)
 
@@ -41,7 +41,7 @@ class Reply:
         kept = np.flatnonzero(usable)
         by_words = None
         if words:
-            self._words = self._words or WordIndex(rows.texts)
+            self._words = self._words or WordIndex(rows.texts, self._lexicon.rules)
             by_words = self._lexicon.scores(query.text, self._words)[kept]
         return Scored(nearness[kept], by_words, lambda chosen: rows.take(kept[chosen].tolist()), rows.ids)
 
