@@ -138,6 +138,8 @@ class Qdrant(JsonServer):
                 return {"status": "completed"}
             case "PUT", _, "points":
                 return engine.upsert(name, models.PointsList(**body).points)
+            case "POST", _, "points/delete":
+                return engine.delete(name, models.PointIdsList(**body))
             case "POST", _, "points/query":
                 return engine.query_batch_points(name, [models.QueryRequest(**body)])[0]
             case "POST", _, "points/count":

@@ -26,8 +26,15 @@ def command(
     ] = None,
     metric: Annotated[str, typer.Option(help="cosine, dot or l2.")] = "cosine",
     device: DeviceOption = "cpu",
+    update: Annotated[
+        bool,
+        typer.Option("--update", help="Write only new and changed rows, and remove those that are gone."),
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let --update remove more than half of the rows.")
+    ] = False,
 ) -> None:
-    """Embed a corpus and write it to a store, replacing what an earlier index put in the collection."""
+    """Embed a corpus and write it to a store, replacing or updating what an earlier index put there."""
     from queryveil.indexing import index
     from queryveil.stores import without_secrets
 
@@ -39,5 +46,8 @@ def command(
         vectors=vectors,
         metric=cast(Metric, metric),
         device=device,
+        update=update,
+        force=force,
     )
-    print(printable(f"Wrote {count:,} rows to {collection!r} at {without_secrets(store)}"))
+    outcome = f"Up to date: {count:,} rows in" if update else f"Wrote {count:,} rows to"
+    print(printable(f"{outcome} {collection!r} at {without_secrets(store)}"))

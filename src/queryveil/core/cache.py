@@ -40,5 +40,7 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:  # a failed write, as on a full disk, does not say where it was going
+        raise OSError(error.errno, error.strerror or f"cannot write it all ({error})", str(path)) from None
     finally:
         scratch.unlink(missing_ok=True)

@@ -12,17 +12,18 @@ from typing import get_args
 from numpy.typing import ArrayLike
 
 from queryveil.core.limits import check_choice, check_vectors
-from queryveil.core.progress import log
+from queryveil.core.progress import log, say
 from queryveil.encoders import DEFAULT_MODEL, embed_public, load_embedder
 from queryveil.encoders.window import document_fits
 from queryveil.errors import InputError
+from queryveil.indexing.updating import plan_update, read_stored
 from queryveil.indexing.vectors import read_vectors
-from queryveil.readers.corpus import load_corpus
+from queryveil.readers.corpus import Corpus, load_corpus
 from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT, StoreSettings
 from queryveil.stores.session import check_settings
 from queryveil.stores.urls import parse_url
 from queryveil.stores.writing import CollectionWriter, Contents
-from queryveil.types import Metric, Rows
+from queryveil.types import Matrix, Metric, Rows
 
 _WRITE_TIMEOUT = 120.0  # seconds for one batch; building an index is not timed
 
@@ -36,6 +37,8 @@ def index(
     vectors: str | PathLike[str] | ArrayLike | None = None,
     metric: Metric = "cosine",
     device: str = "cpu",
+    update: bool = False,
+    force: bool = False,
 ) -> int:
     """Make `collection` hold `corpus`, replacing what an earlier `index` put there. Returns the row count.
 
@@ -43,31 +46,47 @@ def index(
     with `model` (default all-MiniLM-L6-v2), unless `vectors` (a .npy file or an array, a row per document)
     is given; those must then have the dimension of `model`, if one is named.
 
-    Raises `InputError` for an unusable corpus or vectors, and `StoreError` if the store cannot be written
-    or another tool made the collection. Old rows survive a failure, except on Pinecone, which is
-    overwritten in place.
+    With `update`, only new and changed rows are embedded and written, and those no longer in the corpus are
+    removed. A file that cannot be read keeps its rows. Removing more than half of the rows needs `force`.
+
+    Raises `InputError` for an unusable corpus or vectors, or an update under another model or metric, and
+    `StoreError` if the store cannot be written or another tool made the collection. A failure loses no
+    row, but an update, or any write to Pinecone, may leave some rows old and some new until it is run again.
     """
     check_choice("the metric", metric, get_args(Metric))
-    name = fspath(model or DEFAULT_MODEL)
-    window = cache(lambda: document_fits(name))  # so that a wrong path is told before any model is fetched
+    if force and not update:
+        raise InputError("--force applies only to --update")
+    url, name = fspath(store), fspath(model or DEFAULT_MODEL)
+    # Loaded on first use, so that a wrong path is told before any model is fetched.
+    window, embedder = cache(lambda: document_fits(name)), cache(lambda: load_embedder(name, device))
     fits = None if vectors is not None else lambda text: window()(text)
-    rows = corpus if isinstance(corpus, Rows) else load_corpus(Path(corpus), fits).rows
+    found = Corpus(corpus) if isinstance(corpus, Rows) else load_corpus(Path(corpus), fits, lenient=update)
+    rows = found.rows
     _check_rows(rows)
-    matrix = rows.vectors if vectors is None else read_vectors(vectors, len(rows))
-    with _writing(fspath(store), collection, DEFAULT_TIMEOUT):
-        pass  # find a wrong URL or a foreign collection before the slow part
+    given = rows.vectors if vectors is None else read_vectors(vectors, len(rows))
+    with _writing(url, collection, DEFAULT_TIMEOUT) as writer:  # a wrong URL is told before the slow part
+        in_place = update and writer.is_written()
 
-    if matrix is None:
+    def embed(some: Rows) -> Matrix:
+        matrix = embed_public(embedder(), some.texts, role="document")
+        check_vectors(matrix, "a document's vector")
+        return matrix
+
+    if given is not None:
+        _check_given(given, model)
+    elif found.ids_from != "files":
         _count_cut(rows, window())
-        matrix = embed_public(load_embedder(name, device), rows.texts, role="document")
-    elif model is not None and (size := load_embedder(fspath(model)).dimension) != matrix.shape[1]:
-        raise InputError(
-            f"the vectors have {matrix.shape[1]} dimensions, but {model} makes {size}: "
-            "name the model that made them, or leave --model out"
-        )
-    check_vectors(matrix, "a document's vector")
-    with _writing(fspath(store), collection, _WRITE_TIMEOUT) as writer:
-        writer.replace(Contents(rows, matrix, metric))
+    settings = StoreSettings(url=url, collection=collection)
+    if in_place and len(stored := read_stored(settings, metric, _WRITE_TIMEOUT)):
+        plan = plan_update(found, stored, embed if given is None else given, metric, force)
+        if len(plan.contents.rows) or plan.removed:
+            with _writing(url, collection, _WRITE_TIMEOUT) as writer:
+                writer.update(plan.contents, plan.removed)
+        say(plan.summary)
+        return plan.rows
+    contents = Contents(rows, embed(rows) if given is None else given, metric)
+    with _writing(url, collection, _WRITE_TIMEOUT) as writer:
+        writer.replace(contents)
     return len(rows)
 
 
@@ -82,6 +101,15 @@ def _writing(url: str, collection: str, timeout: float) -> Iterator[CollectionWr
     ):
         writer.refuse_foreign()
         yield writer
+
+
+def _check_given(vectors: Matrix, model: str | PathLike[str] | None) -> None:
+    if model is not None and (size := load_embedder(fspath(model)).dimension) != vectors.shape[1]:
+        raise InputError(
+            f"the vectors have {vectors.shape[1]} dimensions, but {model} makes {size}: "
+            "name the model that made them, or leave --model out"
+        )
+    check_vectors(vectors, "a document's vector")
 
 
 def _count_cut(rows: Rows, fits: Callable[[str], bool]) -> None:

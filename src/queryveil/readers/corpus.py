@@ -1,8 +1,9 @@
 """A corpus as rows: a BEIR folder, JSON Lines, CSV, or documents."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from queryveil.errors import InputError
 from queryveil.readers.documents import FORMATS
@@ -16,9 +17,13 @@ TEXT_FIELDS = ("text", "content", "contents", "page_content", "body", "passage")
 
 @dataclass(frozen=True)
 class Corpus:
-    """`unread` has the files and folders that were passed over, as a row's `source` would name them."""
+    """`unread` has the files and folders that were passed over, as a row's `source` would name them.
+
+    Ids are the records' own, or the records' numbers, or made from the names of files.
+    """
 
     rows: Rows
+    ids_from: Literal["records", "numbers", "files"] = "records"
     unread: tuple[str, ...] = ()
 
 
@@ -34,12 +39,14 @@ def load_corpus(path: Path, fits: Fits | None = None, *, lenient: bool = False) 
     if (path / "corpus.jsonl").is_file():
         path /= "corpus.jsonl"
     folder = Folder(path if path.is_dir() else path.parent, fits, lenient)
+    ids_from: Literal["records", "numbers", "files"] = "files"
     if path.is_dir():
         rows = list(folder.rows())
     elif path.suffix.lower() in FORMATS:
         rows = folder.rows_of(path)
     elif path.suffix.lower() in RECORD_SUFFIXES:
-        rows = list(_from_records(read_records(path, TEXT_FIELDS)))
+        rows, has_ids = _from_records(read_records(path, TEXT_FIELDS))
+        ids_from = "records" if has_ids else "numbers"
     else:
         raise InputError(
             f"{path} is not a kind of corpus that queryveil reads: give a BEIR folder, a .jsonl or .csv file, "
@@ -48,10 +55,11 @@ def load_corpus(path: Path, fits: Fits | None = None, *, lenient: bool = False) 
     if not any(text for _, text, _ in rows):
         raise InputError(f"{path} holds no text" + (" that could be read" if folder.unread else ""))
     ids, texts, metadata = map(list, zip(*rows, strict=True))
-    return Corpus(Rows(ids, texts, metadata, None), tuple(folder.unread))
+    return Corpus(Rows(ids, texts, metadata, None), ids_from, tuple(folder.unread))
 
 
-def _from_records(records: Iterable[Record]) -> Iterator[Row]:
+def _from_records(records: Iterable[Record]) -> tuple[list[Row], bool]:
+    rows: list[Row] = []
     places: dict[str, str] = {}
     has_ids = False
     for number, record in enumerate(records, 1):
@@ -71,6 +79,7 @@ def _from_records(records: Iterable[Record]) -> Iterator[Row]:
             metadata = metadata.pop("metadata") | metadata
         metadata = {key: value for key, value in metadata.items() if value not in (None, "")}
         # A row with no text stays, so that rows still line up with a file of ready vectors.
-        yield (
+        rows.append(
             (id_, f"{title} {text}".strip(), {"title": title} | metadata) if title else (id_, text, metadata)
         )
+    return rows, has_ids

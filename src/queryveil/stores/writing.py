@@ -18,7 +18,7 @@ Record = tuple[str, str, dict[str, Any], Any]  # id, text, metadata, vector
 
 @dataclass(frozen=True)
 class Contents:
-    """All that a collection is to hold."""
+    """Rows to write, with their vectors."""
 
     rows: Rows
     vectors: Matrix
@@ -40,7 +40,8 @@ class Contents:
                 batch, size = [], 0
             batch.append(record)
             size += length
-        yield batch
+        if batch:
+            yield batch
 
     def write(self, send: Callable[[list[Record]], object], most_rows: int = 1000) -> None:
         """Call `send` with each batch. If the store refuses one record, the `StoreError` names it."""
@@ -83,6 +84,14 @@ class CollectionWriter(ABC):
     def replace(self, contents: Contents) -> None:
         """Create or replace the collection, so that being killed at any point loses no old row."""
 
+    @abstractmethod
+    def is_written(self) -> bool:
+        """Whether a `replace` has ever finished, so that there are rows to update."""
+
+    @abstractmethod
+    def update(self, contents: Contents, removed: list[str]) -> None:
+        """Add or overwrite rows by id, and only then delete the `removed` ones. No other row is touched."""
+
     def close(self) -> None:  # noqa: B027 - a writer that holds nothing need not override it
         """Release connections."""
 
@@ -114,6 +123,14 @@ class SwappingWriter(CollectionWriter):
     @abstractmethod
     def drop(self, name: str) -> None: ...
 
+    def is_written(self) -> bool:
+        return self.exists(self.name) or self.exists(retired_name(self.name))
+
+    def restore_name(self) -> None:
+        """Undo a `replace` that was killed between its renames."""
+        if not self.exists(self.name):
+            self.rename(retired_name(self.name), self.name)
+
     def replace(self, contents: Contents) -> None:
         staging, retired = f"{self.name}_{MARK}_new", retired_name(self.name)
         self._clear(staging)
@@ -128,6 +145,10 @@ class SwappingWriter(CollectionWriter):
     def _clear(self, name: str) -> None:
         if self.exists(name):
             self.drop(name)
+
+
+def in_runs(ids: list[str], size: int = 1000) -> Iterator[list[str]]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
 def flatten(metadata: dict[str, Any], lists_of: tuple[type, ...] = ()) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """Writing to Chroma."""
 
+from collections.abc import Callable
+from typing import Any
+
 from queryveil.stores.chroma.reader import SPACES, Connection
 from queryveil.stores.layouts import MARK
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import Contents, Record, SwappingWriter, flatten
+from queryveil.stores.writing import Contents, Record, SwappingWriter, flatten, in_runs
 
 
 class Writer(SwappingWriter):
@@ -22,14 +25,24 @@ class Writer(SwappingWriter):
     def create(self, name: str, contents: Contents) -> None:
         metadata = {MARK: True, "hnsw:space": SPACES[contents.metric]}
         made = self._api.create_collection(name, metadata=metadata, **self._scope)
-        lists_of = (str, int, float, bool) if self._connection.takes_lists(made.id) else ()
+        self._write(made.id, contents, self._api._add)
 
-        def send(batch: list[Record]) -> None:
-            ids, texts, entries, vectors = map(list, zip(*batch, strict=True))
-            metadata = [flatten(entry, lists_of) for entry in entries]
-            self._api._add(ids, made.id, vectors, metadata, texts, **self._scope)
+    def update(self, contents: Contents, removed: list[str]) -> None:
+        self.restore_name()
+        found = self._api.get_collection(self.name, **self._scope).id
 
-        contents.write(send, self._connection.batch)
+        def upsert(ids: list[str], _: object, vectors: Any, metadata: Any, texts: Any, **scope: str) -> None:
+            # Chroma merges a row's new metadata into its old, and drops only the names that are set to None.
+            old = self._api._get(found, ids=ids, include=["metadatas"], **scope)
+            names = dict(zip(old["ids"], old["metadatas"], strict=True))
+            metadata = [
+                dict.fromkeys(names.get(id_) or ()) | new for id_, new in zip(ids, metadata, strict=True)
+            ]
+            self._api._upsert(found, ids, vectors, metadata, texts, **scope)
+
+        self._write(found, contents, upsert)
+        for ids in in_runs(removed, self._connection.batch):
+            self._api._delete(found, ids, **self._scope)
 
     def rename(self, name: str, new_name: str) -> None:
         self._api._modify(self._api.get_collection(name, **self._scope).id, new_name, **self._scope)
@@ -39,3 +52,19 @@ class Writer(SwappingWriter):
 
     def close(self) -> None:
         self._connection.close()
+
+    def _write(self, collection: object, contents: Contents, add: Callable[..., object]) -> None:
+        lists_of = (str, int, float, bool) if self._connection.takes_lists(collection) else ()
+
+        def send(batch: list[Record]) -> None:
+            ids, texts, entries, vectors = map(list, zip(*batch, strict=True))
+            add(
+                ids,
+                collection,
+                vectors,
+                [flatten(entry, lists_of) for entry in entries],
+                texts,
+                **self._scope,
+            )
+
+        contents.write(send, self._connection.batch)

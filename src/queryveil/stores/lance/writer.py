@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,9 +12,11 @@ from queryveil.errors import StoreError
 from queryveil.stores.lance.reader import connect, open_table, own_metric
 from queryveil.stores.layouts import MARK
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents, pack_long_integers
+from queryveil.stores.writing import CollectionWriter, Contents, in_runs, pack_long_integers
+from queryveil.types import Metric
 
 INDEX_FROM_ROWS = 100_000  # a smaller table is searched exactly
+_MOST_SMALL_FRAGMENTS = 32  # each update adds one, and a search opens them all
 
 
 class Writer(CollectionWriter):
@@ -27,19 +30,42 @@ class Writer(CollectionWriter):
         table = open_table(self._address, self._name)
         return table is not None and own_metric(table) is None
 
-    def replace(self, contents: Contents) -> None:
-        from lancedb.index import IvfFlat
+    def is_written(self) -> bool:
+        return open_table(self._address, self._name) is not None
 
-        rows = contents.rows
-        columns = {
-            "id": rows.ids,
-            "text": pa.array(rows.texts, pa.large_string()),
-            "metadata": pa.array(map(json.dumps, map(pack_long_integers, rows.metadata)), pa.json_()),
-            "vector": pa.FixedSizeListArray.from_arrays(contents.vectors.ravel(), contents.dimension),
-        }
-        data = pa.table(columns, metadata={MARK: contents.metric})
-        table = connect(self._address).create_table(self._name, data, mode="overwrite")
-        if len(rows) >= INDEX_FROM_ROWS:
-            say("Building the IVF index")
-            index = IvfFlat(distance_type=contents.metric, num_partitions=math.isqrt(len(rows)))
-            table.create_index("vector", config=index)
+    def replace(self, contents: Contents) -> None:
+        table = connect(self._address).create_table(self._name, _arrow(contents), mode="overwrite")
+        _index(table, contents.metric)
+
+    def update(self, contents: Contents, removed: list[str]) -> None:
+        table = connect(self._address).open_table(self._name)
+        if len(contents.rows):
+            table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(
+                _arrow(contents)
+            )
+        for ids in in_runs(removed, 10_000):
+            quoted = ", ".join("'" + id_.replace("'", "''") + "'" for id_ in ids)
+            table.delete(f"id IN ({quoted})")
+        if not table.list_indices():
+            _index(table, contents.metric)
+        if table.stats()["fragment_stats"]["num_small_fragments"] > _MOST_SMALL_FRAGMENTS:
+            table.optimize()
+
+
+def _arrow(contents: Contents) -> Any:
+    rows = contents.rows
+    columns = {
+        "id": rows.ids,
+        "text": pa.array(rows.texts, pa.large_string()),
+        "metadata": pa.array(map(json.dumps, map(pack_long_integers, rows.metadata)), pa.json_()),
+        "vector": pa.FixedSizeListArray.from_arrays(contents.vectors.ravel(), contents.dimension),
+    }
+    return pa.table(columns, metadata={MARK: contents.metric})
+
+
+def _index(table: Any, metric: Metric) -> None:
+    from lancedb.index import IvfFlat
+
+    if (rows := table.count_rows()) >= INDEX_FROM_ROWS:
+        say("Building the IVF index")
+        table.create_index("vector", config=IvfFlat(distance_type=metric, num_partitions=math.isqrt(rows)))

@@ -1,5 +1,6 @@
 """Writing to Milvus."""
 
+import json
 from typing import Any
 
 from queryveil.core.progress import say
@@ -7,7 +8,7 @@ from queryveil.errors import StoreError
 from queryveil.stores.layouts import ID_FIELD
 from queryveil.stores.milvus.reader import METRICS, connect, pymilvus
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import Contents, Record, SwappingWriter, pack_long_integers
+from queryveil.stores.writing import Contents, Record, SwappingWriter, in_runs, pack_long_integers
 
 _FIELDS = (ID_FIELD, "text", "metadata", "vector")  # also the mark: Milvus Lite keeps no description
 _MAX_TEXT_BYTES = 65_535
@@ -29,9 +30,7 @@ class Writer(SwappingWriter):
         return bool(self._client.has_collection(name, timeout=self._timeout))
 
     def create(self, name: str, contents: Contents) -> None:
-        for id_, text in zip(contents.rows.ids, contents.rows.texts, strict=True):
-            if len(text.encode()) > _MAX_TEXT_BYTES:
-                raise StoreError(f"document {id_!r} is longer than Milvus's {_MAX_TEXT_BYTES:,} bytes")
+        _check(contents)
         client, types = self._client, pymilvus.DataType
         schema = client.create_schema()
         schema.add_field(ID_FIELD, types.VARCHAR, max_length=_MAX_TEXT_BYTES, is_primary=True)
@@ -49,6 +48,16 @@ class Writer(SwappingWriter):
         client.create_index(name, index)
         client.load_collection(name)
 
+    def update(self, contents: Contents, removed: list[str]) -> None:
+        _check(contents)
+        self.restore_name()
+        client, name, timeout = self._client, self.name, self._timeout
+        contents.write(lambda batch: client.upsert(name, list(map(_entity, batch)), timeout=timeout))
+        for ids in in_runs(removed):  # by a filter, since the client does not escape the ids that it is given
+            client.delete(
+                name, filter=f"{ID_FIELD} in {json.dumps(ids, ensure_ascii=False)}", timeout=timeout
+            )
+
     def rename(self, name: str, new_name: str) -> None:
         self._client.rename_collection(name, new_name, timeout=self._timeout)
 
@@ -57,6 +66,12 @@ class Writer(SwappingWriter):
 
     def close(self) -> None:
         self._client.close()
+
+
+def _check(contents: Contents) -> None:
+    for id_, text in zip(contents.rows.ids, contents.rows.texts, strict=True):
+        if len(text.encode()) > _MAX_TEXT_BYTES:
+            raise StoreError(f"document {id_!r} is longer than Milvus's {_MAX_TEXT_BYTES:,} bytes")
 
 
 def _entity(record: Record) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from queryveil.stores.pgvector.catalogue import split_name
 from queryveil.stores.pgvector.connections import connect, identifier, literal
 from queryveil.stores.pgvector.reader import OPERATOR_CLASSES, comment_for, encode_vector
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents
+from queryveil.stores.writing import CollectionWriter, Contents, in_runs
 
 _MAX_NAME_BYTES = 63
 _MAX_ID_BYTES = 2692  # in a B-tree, once compressed
@@ -55,7 +55,7 @@ class Writer(CollectionWriter):
     def replace(self, contents: Contents) -> None:
         staging = identifier(*self._schema, f"{MARK}_{secrets.token_hex(8)}")
         with self._connection.transaction():
-            self._run(f"SELECT pg_advisory_xact_lock(hashtext({literal(MARK + self._table)}))")
+            self._lock()
             if self._ask("SELECT 1 FROM pg_class WHERE oid = to_regclass(%s) AND relrowsecurity"):
                 raise StoreError("the table has row-level security, which replacing it would remove")
             self._run("SET LOCAL statement_timeout = 0")
@@ -72,8 +72,30 @@ class Writer(CollectionWriter):
             self._run(f"ALTER TABLE {staging} RENAME TO {identifier(self._name)}")
         self._run(f"VACUUM ANALYZE {self._table}")
 
+    def is_written(self) -> bool:
+        return self._exists(self._table)
+
+    def update(self, contents: Contents, removed: list[str]) -> None:
+        arrivals = identifier("pg_temp", f"{MARK}_arrivals")
+        with self._connection.transaction():
+            self._lock()
+            self._run("SET LOCAL statement_timeout = 0")
+            columns = "id, text, metadata, embedding"
+            self._run(f"CREATE TABLE {arrivals} AS SELECT {columns} FROM {self._table} WITH NO DATA")
+            self._fill(arrivals, contents)
+            self._run(
+                f"INSERT INTO {self._table} ({columns}) SELECT * FROM {arrivals} ON CONFLICT (id) DO UPDATE "
+                "SET text = excluded.text, metadata = excluded.metadata, embedding = excluded.embedding"
+            )
+            self._run(f"DROP TABLE {arrivals}")
+            for ids in in_runs(removed):
+                self._run(f"DELETE FROM {self._table} WHERE id IN ({', '.join(map(literal, ids))})")
+
     def close(self) -> None:
         self._connection.close()
+
+    def _lock(self) -> None:
+        self._run(f"SELECT pg_advisory_xact_lock(hashtext({literal(MARK + self._table)}))")
 
     def _create(self, table: str, schema: str, contents: Contents) -> None:
         # By default a row over 2 kB is compressed or split, and a search pays to rejoin each one it returns.

@@ -10,7 +10,7 @@ from queryveil.errors import StoreError
 from queryveil.stores.layouts import PACKED
 from queryveil.stores.pinecone.reader import Connection
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents, Record, flatten
+from queryveil.stores.writing import CollectionWriter, Contents, Record, flatten, in_runs
 
 _MAX_METADATA_BYTES = 40_000
 _MAX_ID_CHARACTERS = 512
@@ -26,18 +26,25 @@ class Writer(CollectionWriter):
     def is_foreign(self) -> bool:
         return any(PACKED not in each for each in self._connection.sample(self._namespace, 4, 25))
 
+    def is_written(self) -> bool:
+        return bool(self._connection.namespaces().get(self._namespace))
+
     def replace(self, contents: Contents) -> None:
+        keep = set(contents.rows.ids)
+        held = [id_ for ids in self._connection.ids(self._namespace) for id_ in ids]
+        self.update(contents, [id_ for id_ in held if id_ not in keep])
+
+    def update(self, contents: Contents, removed: list[str]) -> None:
         self._check(contents)
-        index, keep = self._connection.index, set(contents.rows.ids)
-        gone = [id_ for ids in self._connection.ids(self._namespace) for id_ in ids if id_ not in keep]
+        index = self._connection.index
         # A sample can miss rows that another tool added, so look at each one that is to be deleted.
-        for start in range(0, len(gone), 20):
-            found = index.fetch(ids=gone[start : start + 20], namespace=self._namespace).vectors.values()
+        for ids in in_runs(removed, 20):
+            found = index.fetch(ids=ids, namespace=self._namespace).vectors.values()
             if any(PACKED not in (each.metadata or {}) for each in found):
                 raise StoreError("the namespace also holds rows that queryveil index did not write")
         contents.write(self._upsert)
-        for start in range(0, len(gone), _DELETE_BATCH):
-            index.delete(ids=gone[start : start + _DELETE_BATCH], namespace=self._namespace)
+        for ids in in_runs(removed, _DELETE_BATCH):
+            index.delete(ids=ids, namespace=self._namespace)
 
     def close(self) -> None:
         self._connection.index.close()

@@ -2,11 +2,15 @@
 
 import re
 import secrets
+from collections.abc import Iterator, Mapping
+from itertools import count
 
 from queryveil.stores.layouts import ID_FIELD, MARK
 from queryveil.stores.qdrant.reader import DISTANCES, check_name, connect, models
 from queryveil.stores.urls import Address
-from queryveil.stores.writing import CollectionWriter, Contents, Record, pack_long_integers
+from queryveil.stores.writing import CollectionWriter, Contents, Record, in_runs, pack_long_integers
+
+_LISTED_AT_ONCE = 5000
 
 
 class Writer(CollectionWriter):
@@ -25,20 +29,7 @@ class Writer(CollectionWriter):
         vectors = models.VectorParams(size=contents.dimension, distance=DISTANCES[contents.metric])
         client.create_collection(staging, vectors)
         self._copy_payload_indexes(staging)
-        numbers = {id_: number for number, id_ in enumerate(contents.rows.ids)}  # its ids cannot be text
-
-        def send(batch: list[Record]) -> None:
-            points = [
-                models.PointStruct(
-                    id=numbers[id_],
-                    vector=vector.tolist(),
-                    payload={ID_FIELD: id_, "text": text, "metadata": pack_long_integers(metadata)},
-                )
-                for id_, text, metadata, vector in batch
-            ]
-            client.upsert(staging, points)
-
-        contents.write(send)
+        self._write(staging, contents, {id_: number for number, id_ in enumerate(contents.rows.ids)})
         self.refuse_foreign()
         alias = models.CreateAlias(collection_name=staging, alias_name=self._name)
         changes = [models.CreateAliasOperation(create_alias=alias)]
@@ -51,8 +42,47 @@ class Writer(CollectionWriter):
             if self._own.fullmatch(each.name) and each.name != staging:
                 client.delete_collection(each.name)
 
+    def is_written(self) -> bool:
+        return self._target() is not None
+
+    def update(self, contents: Contents, removed: list[str]) -> None:
+        name = self._target() or self._name
+        numbers = dict(self._numbers(name))
+        spare = count(max((n for n in numbers.values() if isinstance(n, int)), default=-1) + 1)
+        numbers |= {id_: next(spare) for id_ in contents.rows.ids if id_ not in numbers}
+        self._write(name, contents, numbers)
+        for ids in in_runs(removed):
+            self._client.delete(
+                name, models.PointIdsList(points=[numbers[id_] for id_ in ids if id_ in numbers])
+            )
+
     def close(self) -> None:
         self._client.close()
+
+    def _write(self, name: str, contents: Contents, numbers: Mapping[str, int | str]) -> None:
+        """A point's id cannot be text, so each row has a number, and its own id in the payload."""
+
+        def send(batch: list[Record]) -> None:
+            points = [
+                models.PointStruct(
+                    id=numbers[id_],
+                    vector=vector.tolist(),
+                    payload={ID_FIELD: id_, "text": text, "metadata": pack_long_integers(metadata)},
+                )
+                for id_, text, metadata, vector in batch
+            ]
+            self._client.upsert(name, points)
+
+        contents.write(send)
+
+    def _numbers(self, name: str) -> Iterator[tuple[str, int | str]]:
+        strict = self._client.get_collection(name).config.strict_mode_config
+        size, offset = min(_LISTED_AT_ONCE, (strict and strict.max_query_limit) or _LISTED_AT_ONCE), None
+        while True:
+            points, offset = self._client.scroll(name, limit=size, offset=offset, with_payload=[ID_FIELD])
+            yield from ((str((point.payload or {}).get(ID_FIELD, point.id)), point.id) for point in points)
+            if offset is None:
+                return
 
     def _copy_payload_indexes(self, staging: str) -> None:
         """Qdrant Cloud filters only on fields that have one."""
