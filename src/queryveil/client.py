@@ -6,11 +6,13 @@ from typing import Any, Self
 
 from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
 from queryveil.profile import Profile, Query
+from queryveil.profile.explanation import Explanation, explain
 from queryveil.ranking import Page, Ranking, report_shortfalls
 from queryveil.sources import Source, SourceOptions, open_source
 from queryveil.sources.opening import StoreArgument
 from queryveil.stores.base import DEFAULT_TIMEOUT, Store
 from queryveil.types import Hit, Matrix, Queries
+from queryveil.withholding import Secrets
 
 
 def answer(profile: Profile, source: Source, private: Queries, ranking: Ranking) -> list[Page]:
@@ -20,7 +22,7 @@ def answer(profile: Profile, source: Source, private: Queries, ranking: Ranking)
     for group in source.fetch(plan):  # one group, unless the rows are too many to hold at once
         for request, candidates in group:
             for number in request.serves:
-                pages[number] = ranking.page(candidates, private[number])
+                pages[number] = ranking.page(candidates, profile.whole(private, number))
     return [pages[number] for number in range(len(private))]
 
 
@@ -59,17 +61,24 @@ class Client:
         return cls(Profile.load(profile), store, options)
 
     def search(
-        self, query: Query, k: int = 10, *, rank: str = "hybrid", where: Mapping[str, Any] | None = None
+        self,
+        query: Query,
+        k: int = 10,
+        *,
+        rank: str = "hybrid",
+        where: Mapping[str, Any] | None = None,
+        secrets: Secrets = None,
     ) -> list[Hit]:
         """The best `k` hits for a text, or for a vector from the profile's local model.
 
         `k` is at most the profile's `fetch`. `rank` is "vector", "hybrid" or "cross-encoder"; a query given
         as a vector has no words, so it is ranked by vector. `where` keeps the rows whose metadata has
-        these values (a list means any of them), and is never sent.
+        these values (a list means any of them), and is never sent. `secrets` are texts in the query that
+        must have no effect on the request; they still count in the ranking.
 
         Raises `InputError` before anything is sent, or `StoreError`.
         """
-        return self.search_many([query], k, rank=rank, where=where)[0]
+        return self.search_many([query], k, rank=rank, where=where, secrets=secrets)[0]
 
     def search_many(
         self,
@@ -78,18 +87,26 @@ class Client:
         *,
         rank: str = "hybrid",
         where: Mapping[str, Any] | None = None,
+        secrets: Secrets = None,
     ) -> list[list[Hit]]:
-        """`search` for each query. Each distinct request is sent once, in the order of the profile's table."""
+        """`search` for each query. Each distinct request is sent once, in the order of the profile's table.
+
+        `secrets` is one list for all the queries, or a list for each.
+        """
         ranking = self._profile.ranking(k, rank, where)
-        pages = answer(self._profile, self._source, self._profile.embed(queries), ranking)
+        pages = answer(self._profile, self._source, self._profile.embed(queries, secrets), ranking)
         # Only now: where warnings are errors, stopping earlier would show the store which query fell short.
         report_shortfalls(pages)
         return [page.hits for page in pages]
 
-    def protect(self, queries: Iterable[Query]) -> Matrix:
+    def protect(self, queries: Iterable[Query], *, secrets: Secrets = None) -> Matrix:
         """What a search would send: float32, a row per query. Nothing is sent."""
-        private = self._profile.embed(queries)
+        private = self._profile.embed(queries, secrets)
         return self._profile.guard.protect(private.texts, private.exact)
+
+    def explain(self, query: Query, *, secrets: Secrets = None) -> Explanation:
+        """What is withheld from a query, its request, and the rows nearest to that. Nothing is sent."""
+        return explain(self._profile, query, secrets)
 
     def close(self) -> None:
         """Release the store's connections."""

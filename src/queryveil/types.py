@@ -69,21 +69,36 @@ class Encoded:
     text: str
     local: Vector  # the encoder's
     exact: Vector  # the store's
+    shortfall: str = ""  # what the caller should be told of it, once nothing more will be sent
+
+
+@dataclass(frozen=True, repr=False)
+class Withheld:
+    whole: str  # the query
+    text: str  # what is left of it, to be planned
+    parts: list[str]  # what was taken out, as the query wrote it: the declared first
 
 
 @dataclass(frozen=True, repr=False)
 class Queries:
-    """Many `Encoded`, by column."""
+    """Many `Encoded`, by column, less what was withheld. `Profile.whole` puts that back."""
 
     texts: list[str]
     local: Matrix
     exact: Matrix
+    cut: int = 0  # how many were longer than the encoder reads
+    withheld: dict[int, Withheld] = field(default_factory=dict)  # by position, where anything was
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __getitem__(self, number: int) -> Encoded:
         return Encoded(self.texts[number], self.local[number], self.exact[number])
+
+    @staticmethod
+    def join(queries: Sequence[Encoded]) -> "Queries":
+        local, exact = np.stack([q.local for q in queries]), np.stack([q.exact for q in queries])
+        return Queries([query.text for query in queries], local, exact)
 
 
 class Embedder(Protocol):

@@ -45,6 +45,14 @@ def command(
     vector_field: Annotated[str | None, _option(_STORE, "The field or named vector to search.")] = None,
     timeout: Annotated[float | None, _option(_STORE, "Seconds to wait for the store.", 10)] = None,
     guard: Annotated[str | None, _option(_GUARD, "anchor, entroguard, gaussian or none.", "anchor")] = None,
+    withhold: Annotated[
+        str | None,
+        _option(
+            _GUARD,
+            "auto: keep names, personal numbers and addresses out of requests. declared: only a query's secrets.",
+            "auto for anchor, else declared",
+        ),
+    ] = None,
     new_anchors: Annotated[
         bool,
         Option(

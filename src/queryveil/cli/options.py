@@ -29,7 +29,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RankOption = Annotated[str, typer.Option(help="vector, hybrid or cross-encoder.")]
 TimeoutOption = Annotated[float, typer.Option(help="Seconds to wait for the store.")]
 LogOption = Annotated[Path | None, typer.Option(help="Append time, anchor and profile checksum per request.")]
-QUERIES_HELP = "A file with one query a line, or JSON Lines with a text field."
+QUERIES_HELP = "A file with one query a line, or JSON Lines with a text field and any secrets."
 
 
 def parse_filter(flag: str, text: str | None) -> Any:

@@ -19,13 +19,13 @@ def command(
 ) -> None:
     """Write the vectors that search would send, a row per query. Nothing is sent."""
     from queryveil.client import Client
-    from queryveil.readers import read_texts
+    from queryveil.readers.queries import read_queries
 
-    texts = read_texts(queries)
+    asked = read_queries(queries)
     if out.is_dir() or (out.exists() and out.samefile(queries)):
         raise InputError(f"--out must name a new .npy file, not {out}")
     with Client.open(profile) as client:
-        sent = client.protect(texts)
+        sent = client.protect(asked.texts, secrets=asked.secrets)
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as scratch, scratch.open("wb") as file:
         np.save(file, sent)

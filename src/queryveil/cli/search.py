@@ -21,6 +21,7 @@ from queryveil.cli.options import (
 from queryveil.core.results import results_json
 from queryveil.core.terminal import printable
 from queryveil.errors import InputError
+from queryveil.readers.queries import Asked, parse_queries, read_queries
 from queryveil.stores.base import DEFAULT_TIMEOUT
 
 
@@ -35,6 +36,9 @@ def command(
     k: Annotated[int, typer.Option("-k", help="Hits per query; at most the profile's fetch.")] = 10,
     rank: RankOption = "hybrid",
     where: Annotated[str | None, typer.Option(help="A JSON metadata filter, applied locally.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show what is withheld and what would be sent. Nothing is sent.")
+    ] = False,
     as_json: JsonOption = False,
     log: LogOption = None,
     timeout: TimeoutOption = DEFAULT_TIMEOUT,
@@ -45,10 +49,17 @@ def command(
     from queryveil.sources import SourceOptions
 
     conditions = parse_filter("--where", where)
-    texts = _texts(text, queries)
+    asked = _asked(text, queries)
+    texts = asked.texts
     options = SourceOptions(collection, timeout, cache_mb=0, log=log, hang_up=True)
     with Client(Profile.load(profile), store, options) as client:
-        pages = client.search_many(texts, k, rank=rank, where=conditions)
+        if explain:
+            for query, secrets in zip(texts, asked.secrets, strict=True):
+                found = client.explain(query, secrets=secrets)
+                heading = f"# {printable(query)}\n" if len(texts) > 1 else ""
+                print(found.to_json(query) if as_json else f"{heading}{found}")
+            return
+        pages = client.search_many(texts, k, rank=rank, where=conditions, secrets=asked.secrets)
     for query, hits in zip(texts, pages, strict=True):
         if as_json:
             print(results_json(query, hits))
@@ -61,15 +72,13 @@ def command(
             print(f"    {excerpt[:200]}{'…' if len(excerpt) > 200 else ''}")
 
 
-def _texts(text: str | None, file: Path | None) -> list[str]:
+def _asked(text: str | None, file: Path | None) -> Asked:
     if text is not None and file is not None:
         raise InputError("give a query or --queries, not both")
     if text is not None:
-        return [text]
-    from queryveil.readers import parse_texts, read_texts
-
+        return Asked([text], [[]], [])
     if file is not None:
-        return read_texts(file)
+        return read_queries(file)
     if sys.stdin.isatty():
         print("Type one query a line, then Ctrl-D.", file=sys.stderr)
-    return parse_texts(io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig"), "standard input")
+    return parse_queries(io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig"))

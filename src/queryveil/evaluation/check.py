@@ -82,7 +82,7 @@ def check(
         recall = Finding("recall", "unknown", "means nothing until the vectors match the profile")
         if vectors.status != "changed":
             queries = fitted.canaries.queries
-            test = RecallTest(queries, fitted.embed(queries).exact, backend, info.metric, drift.snapshot)
+            test = RecallTest(queries, fitted.encode(queries).exact, backend, info.metric, drift.snapshot)
             now = test.run(fitted.guard, backend, fitted.fetch).recall
             recall = _recall(fitted, now, max_recall_drop)
     return CheckReport([_size(fitted.info.rows, drift, vectors, max_growth), vectors, recall])

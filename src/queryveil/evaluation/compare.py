@@ -16,7 +16,8 @@ from queryveil.evaluation.retrieval import score_run
 from queryveil.guards import NoGuard
 from queryveil.profile import Profile
 from queryveil.ranking import Ranking
-from queryveil.readers import read_beir, read_texts
+from queryveil.readers import read_beir
+from queryveil.readers.queries import read_queries
 from queryveil.sampling.recall import TOP, recall_of
 from queryveil.sampling.snapshots import take_snapshot
 from queryveil.sources import Source, SourceOptions, open_source
@@ -47,18 +48,21 @@ def evaluate(
     """
     if (beir is None) == (queries is None):
         raise InputError("give either a BEIR folder (--beir) or queries (--queries)")
-    judged = None
+    judged, secrets = None, None
     if beir is not None:
         require("ir_measures", "eval", "eval --beir")
         judged = read_beir(beir)
         texts = list(judged.queries.values())
+    elif isinstance(queries, str | Path):
+        asked = read_queries(queries)
+        texts, secrets = asked.texts, asked.secrets
     else:
-        texts = read_texts(queries) if isinstance(queries, str | Path) else list(queries or ())
+        texts = list(queries or ())
     if not texts:
         raise InputError("there are no queries to evaluate")
     loaded = Profile.load(profile)
     ranking = loaded.ranking(min(loaded.fetch, 101), rank)  # one spare, for a query that is itself a row
-    private = loaded.embed(texts)  # before the store is opened, which could otherwise time it
+    private = loaded.embed(texts, secrets)  # before the store is opened, which could otherwise time it
     with closing(open_store(loaded, store, collection)) as backend:
         snapshot = take_snapshot(backend, loaded.info, Aligned(loaded.encoder, loaded.alignment))
     if judged and not {id_ for ids in judged.qrels.values() for id_ in ids} & set(snapshot.rows.ids):
@@ -81,7 +85,8 @@ def compare(
     say(f"Searching {len(private):,} queries through the guard")
     ranked = answer(profile, source, private, ranking)
     say("Searching them unprotected, on a local snapshot")
-    baseline = answer(plain, open_source(plain, snapshot), private, ranking)
+    whole = Queries.join([profile.whole(private, number) for number in range(len(private))])
+    baseline = answer(plain, open_source(plain, snapshot), whole, ranking)
     runs = {
         side: [[hit.id for hit in page.hits] for page in pages]
         for side, pages in (("protected", ranked), ("unprotected", baseline))
@@ -90,7 +95,7 @@ def compare(
         "guard": profile.guard.kind,
         "fetch": profile.fetch,
         "snapshot_complete": snapshot.complete,
-        "recall": recall_of(snapshot, private.exact, [page.fetched for page in ranked]),
+        "recall": recall_of(snapshot, whole.exact, [page.fetched for page in ranked]),
         "overlap@10": _share(
             [ids[:TOP] for ids in runs["unprotected"]], [ids[:TOP] for ids in runs["protected"]]
         ),

@@ -70,7 +70,7 @@ def _has_moved(before: Vector, now: Vector) -> bool:
 def _from_replies(profile: Profile, backend: Backend) -> tuple[float, float]:
     """New rows push old ones a little way down a reply; a new model scatters them."""
     old, limit = profile.canaries.replies, min(WIDE_ROWS, profile.fetch)
-    exact: Matrix = profile.embed(profile.canaries.queries[:PROBES]).exact
+    exact: Matrix = profile.encode(profile.canaries.queries[:PROBES]).exact
     still_near = _share_within(old["near"], ask(backend, exact, limit))
     seen_before = _share_within(ask(backend, directions(exact.shape[1]), limit), old["wide"])
     # A deleted row also lets another into a reply, so take away the share of old rows that have gone.

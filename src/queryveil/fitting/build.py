@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from queryveil.core.limits import check_choice
 from queryveil.core.progress import disclose
 from queryveil.encoders import Encoder
 from queryveil.fitting.alignment import Pairs
@@ -18,8 +19,10 @@ from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.summary import summarise
 from queryveil.fitting.survey import Survey, survey
 from queryveil.profile import Profile, storage
+from queryveil.profile.landmarks import Landmarks
 from queryveil.stores.base import Backend, Store, StoreInfo
 from queryveil.types import Metric
+from queryveil.withholding import MODES, Vocabulary
 
 
 def fit(
@@ -33,6 +36,7 @@ def fit(
     texts: str | Path | Sequence[str] | None = None,
     device: str | None = None,
     guard: str | None = None,
+    withhold: str | None = None,
     bits: int | None = None,
     fetch: int | None = None,
     recall: float | None = None,
@@ -63,7 +67,8 @@ def fit(
     file or a list. The provider may see `texts`, so they must not be private queries.
 
     With no `store`, the profile in `out` is fitted again with all its settings but those given. With its
-    own `store`, only its collection, fields, metric, filter and model are inherited; `filter={}` clears.
+    own `store`, only its collection, fields, metric, filter, model and `withhold` are inherited;
+    `filter={}` clears.
 
     Raises `InputError`, `ModelError`, `StoreError`, `ProviderError` or `ProfileError`; a profile that was
     already in `out` is then left as it was.
@@ -77,6 +82,8 @@ def _fit(settled: Settled, out: Path) -> FitReport:
     settings = settled.settings
     check_settings(settings)
     fitting = fitting_for(settings.guard)(settings, settled.earlier)
+    withhold = fitting.default_withhold if settings.withhold is None else settings.withhold
+    check_choice("withhold", withhold, MODES)
     texts = public_texts(settings)
     store, backend = connect(settings)
     with closing(backend):
@@ -101,6 +108,8 @@ def _fit(settled: Settled, out: Path) -> FitReport:
         provider=None if settings.provider is None else provider_name(settings.provider),
         fit_settings=record(settings),
         recall_goal=fitted.recall_goal,
+        withholding=Vocabulary.learn(found.snapshot.rows.texts) if withhold == "auto" else None,
+        landmarks=None if fitted.guard.table is None else Landmarks.of(fitted.guard.table, found.snapshot),
     ).save(out)
     choices = [*settled.notes, f"Alignment: {profile.alignment.kind}. {found.fitted.reason}"]
     return summarise(profile, out, fitted, measured, choices, caveats)

@@ -21,7 +21,7 @@ from queryveil.fitting.settings import DEFAULTS, FitSettings, flag
 from queryveil.profile import storage
 from queryveil.ranking.cross_encoder import CrossEncoder
 
-INHERITED = (*STORE_FLAGS, "model", *PREFIX_FLAGS)
+INHERITED = (*STORE_FLAGS, "model", *PREFIX_FLAGS, "withhold")
 """What a refit takes over when `--store` names the profile's own store. With no `--store` it takes all."""
 
 

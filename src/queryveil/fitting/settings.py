@@ -34,6 +34,7 @@ class FitSettings:
     seed: int = 0
 
     guard: str = "anchor"
+    withhold: str | None = None  # None leaves it to the guard
     fetch: int | None = None
     bits: int | None = None
     recall: float | None = None

@@ -10,6 +10,7 @@ from queryveil.fitting.guards.base import FittedGuard
 from queryveil.fitting.report import FitReport
 from queryveil.profile import Profile
 from queryveil.sampling.recall import Measured
+from queryveil.withholding import caveat_on_secrets
 
 
 def summarise(
@@ -27,7 +28,8 @@ def summarise(
         caveats.append(
             "Recall is against the aligned vector's top 10, which is not quite the provider's own."
         )
-    blocks = [_lines(*choices, *fitted.choices), table, _lines(*caveats, guard.caveat())]
+    caveats += [guard.caveat(), "" if guard.bits == 0 else caveat_on_secrets(profile.withholding)]
+    blocks = [_lines(*choices, *fitted.choices), table, _lines(*caveats)]
     return FitReport(
         profile.checksum,
         profile.alignment.kind,

@@ -17,6 +17,7 @@ class AnchorGuard(Guard):
     """The limit rests on this class alone: whatever the router does, only a row of `table` comes out."""
 
     kind = "anchor"
+    table: Matrix
 
     def __init__(self, table: Matrix, router: Router) -> None:
         self.table, self.router = table, router

@@ -28,6 +28,7 @@ class Guard(ABC):
     kind: str
     randomised: bool = False
     bits: int | None = None  # the most that one search reveals, if the guard sets a limit
+    table: Matrix | None = None  # its fixed requests, if it sends nothing else
 
     def plan(self, texts: Sequence[str], vectors: Matrix) -> list[Request]:
         """The requests for a batch, in the order in which they are sent. Planning sends nothing."""

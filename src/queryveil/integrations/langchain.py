@@ -1,54 +1,115 @@
 """LangChain: a retriever that keeps the query on this machine, and any `VectorStore` as a `Store`."""
 
+import asyncio
 import warnings
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from queryveil.client import Client
 from queryveil.core.cache import digest
-from queryveil.errors import InputError, QueryveilWarning, StoreError, require
-from queryveil.types import Metric, Vector
+from queryveil.errors import InputError, QueryveilError, QueryveilWarning, StoreError, require
+from queryveil.types import Hit, Metric, Vector
+from queryveil.withholding import secrets_for_each, withhold
 
 require("langchain_core", "langchain", "the LangChain integration")
 
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables.config import run_in_executor
+from langchain_core.runnables.config import RunnableConfig, get_config_list, run_in_executor
 from langchain_core.tracers import LangChainTracer
 from langchain_core.vectorstores import VectorStore
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 __all__ = ["LangChainStore", "QueryveilRetriever"]
+
+_Configs = RunnableConfig | list[RunnableConfig] | None
 
 
 class QueryveilRetriever(BaseRetriever):
     """Searches through `client`. `k`, `rank` and `where` are `Client.search`'s; `invoke` can replace each.
 
+    `secrets` are withheld from every query, and `invoke` and `batch` can add more.
     A document has the row's id, text and metadata, and its score as the metadata `queryveil_score`.
     """
 
     # LangChain's default drops an unknown argument, and a dropped `filter=` would return forbidden rows.
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     client: Client
     k: int = 4
     rank: str = "hybrid"
     where: dict[str, Any] | None = None
+    secrets: list[str] | None = Field(None, repr=False, exclude=True)
+
+    def batch(
+        self, inputs: list[str], config: _Configs = None, *, return_exceptions: bool = False, **overrides: Any
+    ) -> list[Any]:
+        """One `search_many`: LangChain's own way, a search for each query, would show the store their order."""
+        outcomes = self._search(inputs, overrides, return_exceptions)
+        results: list[Any] = []
+        for query, own, outcome in zip(inputs, get_config_list(config, len(inputs)), outcomes, strict=True):
+            try:
+                results.append(self.invoke(query, own, _outcome=outcome))  # for the callbacks
+            except Exception as error:
+                if not return_exceptions:
+                    raise
+                results.append(error)
+        return results
+
+    async def abatch(self, inputs: list[str], config: _Configs = None, **options: Any) -> list[Any]:
+        return await asyncio.to_thread(self.batch, inputs, config, **options)
+
+    def batch_as_completed(
+        self, inputs: Any, config: Any = None, **options: Any
+    ) -> Iterator[tuple[int, Any]]:
+        yield from enumerate(self.batch(list(inputs), config, **options))
+
+    async def abatch_as_completed(
+        self, inputs: Any, config: Any = None, **options: Any
+    ) -> AsyncIterator[tuple[int, Any]]:
+        for result in enumerate(await self.abatch(list(inputs), config, **options)):
+            yield result
+
+    def _search(
+        self, queries: list[str], overrides: dict[str, Any], keep_going: bool = False
+    ) -> list[list[Hit] | QueryveilError]:
+        """Each query's hits, or its error. With `keep_going`, an unusable query does not stop the others."""
+        options: dict[str, Any] = {"k": self.k, "rank": self.rank, "where": self.where}
+        overrides.pop("verbose", None)  # LangChain's own argument, which it passes on
+        added = secrets_for_each(overrides.pop("secrets", None), len(queries))
+        if unknown := sorted(overrides.keys() - options.keys()):
+            raise InputError(f"the retriever takes k, rank, where and secrets, not {unknown[0]}")
+        secrets = [[*(self.secrets or ()), *some] for some in added]
+        outcomes: dict[int, list[Hit] | QueryveilError] = {}
+        for number, query in enumerate(queries if keep_going else ()):
+            try:
+                if isinstance(query, str):
+                    withhold(query, secrets[number])
+            except InputError as error:
+                outcomes[number] = error
+        usable = [number for number in range(len(queries)) if number not in outcomes]
+        try:
+            pages = self.client.search_many(
+                [queries[i] for i in usable], secrets=[secrets[i] for i in usable], **options | overrides
+            )
+            outcomes.update(zip(usable, pages, strict=True))
+        except QueryveilError as error:
+            outcomes.update(dict.fromkeys(usable, error))
+        return [outcomes[number] for number in range(len(queries))]
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **overrides: Any
     ) -> list[Document]:
-        options: dict[str, Any] = {"k": self.k, "rank": self.rank, "where": self.where}
-        overrides.pop("verbose", None)  # LangChain's own argument, which it passes on
-        if unknown := sorted(overrides.keys() - options.keys()):
-            raise InputError(f"the retriever takes k, rank and where, not {unknown[0]}")
         if any(isinstance(handler, LangChainTracer) for handler in run_manager.handlers):
             message = "LangSmith tracing is on, so LangChain uploads each query and its results to LangSmith"
             warnings.warn(message, QueryveilWarning, stacklevel=2)
+        outcome = overrides["_outcome"] if "_outcome" in overrides else self._search([query], overrides)[0]
+        if isinstance(outcome, QueryveilError):
+            raise outcome
         return [
             Document(hit.text, id=hit.id, metadata={**hit.metadata, "queryveil_score": hit.score})
-            for hit in self.client.search(query, **options | overrides)
+            for hit in outcome
         ]
 
     async def _aget_relevant_documents(

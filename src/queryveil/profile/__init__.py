@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from queryveil import alignment, guards
 from queryveil.alignment import Alignment
-from queryveil.core.limits import check_choice, check_query, check_range, check_vectors
+from queryveil.core.limits import check_choice, check_range, check_vectors
 from queryveil.core.parts import Saved, restore
 from queryveil.encoders import Encoder
 from queryveil.errors import InputError, ProfileError, warn
 from queryveil.guards import Guard
 from queryveil.profile import storage
+from queryveil.profile.landmarks import Landmarks
 from queryveil.ranking import RANKS, Ranking
 from queryveil.ranking.cross_encoder import CrossEncoder, default_cross_encoder
 from queryveil.ranking.lexicon import Lexicon
 from queryveil.stores.base import StoreInfo, StoreSettings
 from queryveil.stores.filters import check_filter
-from queryveil.types import Matrix, Queries, Vector
+from queryveil.types import Encoded, Matrix, Queries, Vector
+from queryveil.withholding import Secrets, Vocabulary, secrets_for_each, withhold
 
 Query: TypeAlias = str | NDArray[Any] | Sequence[float]
 
@@ -59,33 +61,52 @@ class Profile:
     provider: str | None = None  # the SPEC that `fit` bought pairs from
     fit_settings: dict[str, Any] | None = None  # what `fit` was asked for, for a refit; None in format 1
     recall_goal: float | None = None  # what the guard is held to, by a refit that keeps it and by `check`
+    withholding: Vocabulary | None = None  # None withholds only what is declared
+    landmarks: Landmarks | None = None
     checksum: str = ""
 
-    def embed(self, queries: Iterable[Query]) -> Queries:
-        """Check, encode and align texts, or align vectors that are already in the local encoder's space."""
+    def embed(self, queries: Iterable[Query], secrets: Secrets = None) -> Queries:
+        """Private queries as they are planned: checked, less their secrets, encoded and aligned."""
         if isinstance(queries, str | bytes) or not isinstance(queries, Iterable):
             raise InputError("pass a list of queries, not a single one")
-        given = list(queries)
-        texts = [query if isinstance(query, str) else "" for query in given]
-        local = np.empty((len(given), self.encoder.dimension), dtype=np.float32)
-        for number, query in enumerate(given):
-            name = f"query {number + 1}" if len(given) > 1 else "the query"
+        given, withheld = list(queries), {}
+        for number, declared in enumerate(secrets_for_each(secrets, len(given))):
+            query, name = given[number], f"query {number + 1}" if len(given) > 1 else "the query"
             if isinstance(query, str):
-                check_query(query, name)
+                if (found := withhold(query, declared, self.withholding, name)).parts:
+                    given[number], withheld[number] = found.text, found
+            elif declared:
+                raise InputError(f"secrets cannot be taken out of a vector: pass {name} as text")
             else:
-                local[number] = self._as_vector(query, name)
+                given[number] = self._as_vector(query, name)
+        private = replace(self.encode(given), withheld=withheld)
+        if private.cut:
+            warn(self._truncated(f"{private.cut} of {len(given)} queries were"))
+        return private
+
+    def whole(self, private: Queries, number: int) -> Encoded:
+        """A query with its secrets, for ranking. How long this takes depends on them, so fetch first."""
+        if number not in private.withheld:
+            return private[number]
+        again = self.encode([private.withheld[number].whole])
+        return replace(again[0], shortfall=self._truncated("a query was") if again.cut > private.cut else "")
+
+    def encode(self, queries: Sequence[Query]) -> Queries:
+        """Encode and align texts, or align vectors of the local encoder's space. Nothing is withheld."""
+        texts = [query if isinstance(query, str) else "" for query in queries]
+        local = np.empty((len(texts), self.encoder.dimension), dtype=np.float32)
+        for number, query in enumerate(queries):
+            if not isinstance(query, str):
+                local[number] = query
         written = [number for number, text in enumerate(texts) if text]
         local[written], cut = self.encoder.encode_counting_cuts([texts[number] for number in written])
-        if cut:
-            limit = self.encoder.recipe.max_tokens
-            warn(f"{cut} of {len(given)} queries were truncated to the encoder's {limit} tokens")
         check_vectors(local, "the query's vector")
         # One at a time, because matrix products round differently at different sizes.
-        exact = np.empty((len(given), self.info.dimension or local.shape[1]), dtype=np.float32)
+        exact = np.empty((len(texts), self.info.dimension or local.shape[1]), dtype=np.float32)
         for number, text in enumerate(texts):
             exact[number] = self.alignment.apply([text], local[number : number + 1])[0]
         check_vectors(exact, "the query's aligned vector")
-        return Queries(texts, local, exact)
+        return Queries(texts, local, exact, cut)
 
     def ranking(self, k: int, rank: str = "hybrid", where: Mapping[str, Any] | None = None) -> Ranking:
         """Check a search's options. Any model that they need is loaded now, before a request is sent."""
@@ -94,6 +115,9 @@ class Profile:
         conditions = None if where is None else check_filter(where)
         reader = (self.cross_encoder or default_cross_encoder()) if rank == "cross-encoder" else None
         return Ranking(k, rank != "vector", reader, conditions)
+
+    def _truncated(self, subject: str) -> str:
+        return f"{subject} truncated to the encoder's {self.encoder.recipe.max_tokens} tokens"
 
     def _as_vector(self, query: object, name: str) -> Vector:
         try:
@@ -152,5 +176,7 @@ _LOADERS: dict[str, dict[tuple[str, int], Any]] = {
     "guard": guards.LOADERS,
     "lexicon": {("bm25", 1): Lexicon.load, ("bm25", 2): Lexicon.load},
     "canaries": {("rows", 1): Canaries.load},
+    "withholding": {("auto", 1): Vocabulary.load},
+    "landmarks": {("rows", 1): Landmarks.load},
     "cross_encoder": {("onnx", 1): CrossEncoder.restore},
 }

@@ -22,7 +22,7 @@ CROSS_ENCODER_DEPTH = 10
 class Page(NamedTuple):
     hits: list[Hit]
     fetched: Iterable[str]  # the ids of all the rows that were ranked
-    shortfalls: tuple[str, str]  # of the rows, and of the hits; "" for none
+    shortfalls: tuple[str, str, str]  # of the query, the rows and the hits; "" for none
 
 
 @dataclass(frozen=True, repr=False)  # no repr: `where` is private
@@ -52,7 +52,9 @@ class Ranking:
         ]
         few = f"fewer than {self.k} of the rows at hand pass the filter, which is applied locally"
         return Page(
-            hits, scored.ids, (candidates.shortfall, few if self.where and len(hits) < self.k else "")
+            hits,
+            scored.ids,
+            (query.shortfall, candidates.shortfall, few if self.where and len(hits) < self.k else ""),
         )
 
 

@@ -33,6 +33,9 @@ class Search(BaseModel):
     where: dict[str, Any] | None = Field(
         None, description="Metadata values that a hit must have. Applied here, so fewer than k may pass."
     )
+    secrets: list[str] | None = Field(
+        None, description="Texts in the query, such as a name, that must have no effect on what is sent."
+    )
 
 
 class Results(BaseModel):
@@ -82,7 +85,9 @@ def create_app(client: Client, access: Access) -> FastAPI:
     )
     def search(request: Search) -> Response:
         """Search the store. Only the guard's output leaves this machine."""
-        hits = client.search(request.query, request.k, rank=request.rank, where=request.where)
+        hits = client.search(
+            request.query, request.k, rank=request.rank, where=request.where, secrets=request.secrets
+        )
         body = results_json(request.query, hits)
         return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})
 

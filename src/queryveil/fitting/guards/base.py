@@ -28,6 +28,7 @@ class GuardFitting(ABC):
 
     flags: ClassVar[tuple[str, ...]] = ()  # fields of `FitSettings` that another guard may ignore
     default_fetch: ClassVar[int] = 100
+    default_withhold: ClassVar[str] = "declared"
 
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
         """Runs before the store is touched, so it is the place to refuse a bad flag."""

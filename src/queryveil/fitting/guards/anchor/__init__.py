@@ -21,6 +21,7 @@ __all__ = ["AnchorFitter", "Fitting"]
 class Fitting(GuardFitting):
     flags = ("bits", "recall", "new_anchors")
     default_fetch = 1000
+    default_withhold = "auto"
 
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
         super().__init__(settings, earlier)

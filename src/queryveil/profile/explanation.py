@@ -1,0 +1,62 @@
+"""What a search would send, and what was withheld from it."""
+
+import json
+from dataclasses import dataclass
+
+from queryveil.core.terminal import printable
+from queryveil.profile import Profile, Query
+from queryveil.profile.landmarks import Landmark
+from queryveil.types import Vector
+from queryveil.withholding import Secrets
+
+
+@dataclass(frozen=True, eq=False, repr=False)  # no repr: a traceback that shows locals must not show these
+class Explanation:
+    """`str()` gives it in plain words. It holds the query's secrets."""
+
+    withheld: list[str]  # as the query wrote them
+    planned: str  # the text that decides the request; it is not sent
+    sends: str  # the request, in words
+    request: Vector | None  # the vector to send: under a noisy guard, one draw of it
+    anchor: int | None  # its place in the profile's table
+    nearest: list[Landmark]  # the rows nearest to an anchor when it was fitted
+
+    def __str__(self) -> str:
+        lines = {
+            "Withheld": ", ".join(f'"{part}"' for part in self.withheld) or "nothing",
+            "Planned": self.planned or "the vector that was given",
+            "Request": self.sends,
+        }
+        shown = [f"{label + ':':<10}{printable(text)}" for label, text in lines.items()]
+        rows = [f"{printable(row.title)}  ({printable(row.id)})" for row in self.nearest]
+        shown += [f"{'' if number else 'Nearest:':<10}{row}" for number, row in enumerate(rows)]
+        if self.anchor is not None and not rows:
+            shown.append("Nearest:  this profile does not record its anchors' rows; fit it again to see them")
+        return "\n".join(shown)
+
+    def to_json(self, query: str) -> str:
+        request = None if self.request is None else self.request.tolist()
+        nearest = [row._asdict() for row in self.nearest]
+        return json.dumps({"query": query, **vars(self), "request": request, "nearest": nearest})
+
+
+def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
+    private, guard = profile.embed([query], secrets), profile.guard
+    (request,) = guard.plan(private.texts, private.exact)
+    if guard.table is not None:
+        sends = f"anchor {request.key} of {len(guard.table):,} fixed vectors"
+    elif guard.randomised:
+        sends = (
+            f"the planned text's vector with fresh noise ({guard.kind}), from which much of it can be read"
+        )
+    else:
+        sends = "the planned text's own vector, from which most of it can be read"
+    nearest = profile.landmarks.near(request.key) if profile.landmarks and request.key is not None else []
+    return Explanation(
+        private.withheld[0].parts if private.withheld else [],
+        private.texts[0],
+        f"{sends}, for {profile.fetch:,} rows",
+        request.payload.copy(),
+        request.key,
+        nearest,
+    )

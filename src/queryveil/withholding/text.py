@@ -1,0 +1,55 @@
+"""Comparing words as a reader does, and putting the placeholder where something stood."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import regex
+
+Span: TypeAlias = tuple[int, int]
+
+PLACEHOLDER = "someone"
+APOSTROPHES = "'’‘ʼ`´＇"
+EMAIL = regex.compile(r"(?<![\w.%+'-])[\w.%+'-]++@[\w-]++(?:\.[\w-]++)*")
+
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "ħ": "h", "æ": "ae", "œ": "oe", "þ": "th"}
+    | dict.fromkeys(APOSTROPHES, "")
+)
+_FILLER = rf"(?:[^\p{{L}}\p{{N}}]|[{APOSTROPHES}])"
+_BEFORE = regex.compile(rf"(?r){_FILLER}*")
+_AFTER = regex.compile(rf"\p{{M}}*(?:[{APOSTROPHES}][sS]\b)?{_FILLER}*")
+_REPEATED = regex.compile(rf"\b{PLACEHOLDER}(?: {PLACEHOLDER})+\b")
+
+
+def fold(word: str) -> str:
+    """In lower case, with no accents or apostrophes, and digits of any script as 0 to 9."""
+    if word.isascii():
+        return word.lower().replace("'", "").replace("`", "")
+    pieces = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", word.translate(_PLAIN)).casefold())
+    kept = (str(unicodedata.decimal(piece, piece)) for piece in pieces if not unicodedata.combining(piece))
+    return "".join(kept).translate(_PLAIN)
+
+
+def blank_out(text: str, spans: Iterable[Span]) -> tuple[str, list[str]]:
+    """`text` with one placeholder for each run of spans, and what stood there.
+
+    The punctuation and spacing around a span go too, and so does a possessive. Otherwise "(555) 010-4477"
+    would leave a bracket that "555-010-4477" does not, and "James'" would differ from "Ada's".
+    """
+    runs: list[list[int]] = []  # where the span starts and ends, then the same with its surroundings
+    for start, end in sorted(spans):
+        before = _BEFORE.match(text, 0, start).start()
+        after = _AFTER.match(text, end).end()
+        if runs and before <= runs[-1][3]:
+            runs[-1][1], runs[-1][3] = max(end, runs[-1][1]), max(after, runs[-1][3])
+        else:
+            runs.append([start, end, before, after])
+    if not runs:
+        return text, []
+    pieces, at = [], 0
+    for _, _, before, after in runs:
+        pieces += [text[at:before], PLACEHOLDER]
+        at = after
+    blanked = " ".join(filter(None, [*pieces, text[at:]]))
+    return _REPEATED.sub(PLACEHOLDER, blanked), [text[start:end] for start, end, _, _ in runs]
