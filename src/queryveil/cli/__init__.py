@@ -1,5 +1,23 @@
 """The command line: parse, call, print."""
 
-from queryveil.cli.app import main
+import os
+import signal
+import sys
 
-__all__ = ["main"]
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
+    # There is nothing to clean up yet, and a library that is interrupted while it loads prints a traceback.
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
+    from queryveil.cli.app import run
+
+    try:
+        if usual is signal.default_int_handler:
+            signal.signal(signal.SIGINT, usual)
+        run()
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)

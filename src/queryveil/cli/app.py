@@ -8,19 +8,33 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
+from queryveil.cli.discretion import usage_message, without_queries
 from queryveil.cli.grouped import GroupedCommand
 from queryveil.core.progress import log
 from queryveil.core.terminal import printable
-from queryveil.errors import QueryveilError
+from queryveil.errors import QueryveilError, QueryveilWarning
 
 _COMMANDS = ["demo", "index", "fit", "search", "protect", "eval", "audit", "check", "serve"]
 
+
+class _Commands(TyperGroup):
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **options: Any) -> NoReturn:
+        arguments = list(sys.argv[1:] if args is None else args) or ["--help"]
+        try:
+            sys.exit(super().main(arguments, *rest, **{**options, "standalone_mode": False}))
+        except typer.TyperException as error:
+            _tell(f"error: {usage_message(error, arguments, _COMMANDS)} See --help.")
+            sys.exit(2)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Search a vector database that someone else runs, without showing them your query.",
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, and so a query
@@ -28,46 +42,47 @@ app = typer.Typer(
 )
 
 
-def main() -> None:
+def run() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="queryveil", standalone_mode=False))
-    except typer.TyperException as error:
-        message = error.format_message()
-        if "extra argument" in message:  # they are likely the rest of a query
-            message = "too many arguments; put a query of several words in quotes."
-        _tell(f"error: {message} See --help.")
-        sys.exit(2)
+    app(prog_name="queryveil")
 
 
-class _ToStderr(logging.Handler):
+class _ToTerminal(logging.Handler):
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        super().__init__()
+        self._tell = tell
+
     def emit(self, record: logging.LogRecord) -> None:
-        _tell(record.getMessage())
+        self._tell(record.getMessage())
 
 
-def _tell(message: object) -> None:
-    print(printable(str(message)), file=sys.stderr, flush=True)
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def _reporting(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
-    def run(*arguments: Any, **options: Any) -> None:
-        handler, level = _ToStderr(), log.level
+    def reported(**options: Any) -> None:
+        def tell(message: str) -> None:
+            _tell(without_queries(message, options))
+
+        handler, level = _ToTerminal(tell), log.level
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *rest, **more: _tell(f"warning: {message}")
-                command(*arguments, **options)
+                warnings.showwarning = lambda message, *rest, **more: tell(f"warning: {message}")
+                warnings.simplefilter("always", QueryveilWarning, append=True)  # `serve` must log each one
+                command(**options)
         except (typer.Exit, typer.TyperException, BrokenPipeError):
             raise
         except QueryveilError as error:
-            _tell(f"error: {error}")
+            tell(f"error: {error}")
             raise typer.Exit(2) from None
         except OSError as error:
-            _tell(f"error: {error.filename or 'the system'}: {error.strerror or error}")
+            tell(f"error: {error.filename or 'the system'}: {error.strerror or error}")
             raise typer.Exit(2) from None
         except Exception as error:
             # Another library's message may quote a query, so only the place and the kind are shown.
@@ -78,7 +93,7 @@ def _reporting(command: Callable[..., None]) -> Callable[..., None]:
             log.removeHandler(handler)
             log.setLevel(level)
 
-    return run
+    return reported
 
 
 def _show_version(asked: bool) -> None:

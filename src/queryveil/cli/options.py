@@ -35,5 +35,7 @@ QUERIES_HELP = "A file with one query a line, or JSON Lines with a text field an
 def parse_filter(flag: str, text: str | None) -> Any:
     try:
         return None if text is None else json.loads(text)
+    except RecursionError:
+        raise InputError(f"{flag} is nested too deeply to be a filter") from None
     except ValueError:
         raise InputError(f'{flag} must be JSON, such as {{"year": 2024, "kind": ["a", "b"]}}') from None

@@ -79,6 +79,8 @@ def _asked(text: str | None, file: Path | None) -> Asked:
         return Asked([text], [[]], [])
     if file is not None:
         return read_queries(file)
+    if sys.stdin is None:
+        raise InputError("standard input is closed: give a query, or --queries")
     if sys.stdin.isatty():
         print("Type one query a line, then Ctrl-D.", file=sys.stderr)
     return parse_queries(io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig"))

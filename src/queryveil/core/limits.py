@@ -1,6 +1,10 @@
-"""The stated limits on input, and the checks that refuse what is past them."""
+"""The stated limits on input, and the checks that refuse what is past them.
+
+No refusal quotes the value, which may be a query in the wrong place.
+"""
 
 from collections.abc import Collection
+from difflib import get_close_matches
 from numbers import Integral
 
 import numpy as np
@@ -17,12 +21,14 @@ DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS = 256, 300
 
 def check_range(name: str, value: object, low: int, high: int, why: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{name} must be a whole number from {low} to {high:,}{why}, not {value!r}")
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}{why}")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        near = get_close_matches(value.lower(), choices, n=1) if isinstance(value, str) else []
+        hint = f": did you mean {near[0]}?" if near else ""
+        raise InputError(f"{name} must be one of {', '.join(choices)}{hint}")
 
 
 def check_query(text: str, name: str = "the query") -> None:
