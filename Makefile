@@ -1,10 +1,17 @@
 # Each target makes the virtual environment it needs. `demo` uses the base install, which has no torch.
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/queryveil demo
+
+# The path of a search, saved profiles, the command line and the docs. It starts no store server.
+QUICK = tests/test_docs.py tests/cli tests/readers tests/stores/test_urls_and_filters.py \
+	$(addprefix tests/core/test_,$(addsuffix .py,anchors client formats path storage words))
+
+quick: .venv/installed
+	.venv/bin/pytest -q $(QUICK)
 
 test: .venv/installed
 	.venv/bin/pytest
