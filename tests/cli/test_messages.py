@@ -50,6 +50,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
         (["search", "--profile", "p", *QUERY.split()], "quotes"),
         (["search", "--profile", "zebra", "stripes"], "no profile in <profile>"),
         (["search", "--profile", "profile", QUERY], "no profile in profile"),
+        (["search", "--profile", "profile", "there is no profile"], "there is no profile in profile"),
+        (["demo", "the limit is " * 2000], "the limit is 20,000"),
         (["index", QUERY, "--store", "store"], "<corpus>"),
         (["check", "--profile", "p", QUERY], "too many arguments"),
         *[([name, f"{dashes}{QUERY}"], "no such option") for name in COMMANDS for dashes in ("-", "--")],

@@ -64,6 +64,9 @@ def _suggestion(names: Sequence[str] | None) -> str:
 def _doubtful(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The values that are not plainly the name of something."""
     for name, given in options.items():
+        # Nothing quotes a query that is in its place (`search`'s, `demo`'s), and a chance match would hint at it.
+        if name == "text" or (name == "queries" and isinstance(given, list)):
+            continue
         for value in given if isinstance(given, list) else [given]:
             if not isinstance(value, str | Path) or _names_something(text := str(value)):
                 continue
