@@ -39,6 +39,7 @@ FILES = {
     "gaps.csv": as_csv([TABLE[0], [], TABLE[1], [""] * 4, TABLE[0], TABLE[2][:3]]),
     "spare-columns.csv": as_csv([["", *row, ""] for row in TABLE]),
     "capitals.csv": as_csv([["ID ", " Title", "Content", "ward"], *TABLE[1:]]),
+    "fenced.csv": "\n```csv\n" + as_csv() + "```\n",
     "rows.jsonl": "\ufeff" + "\r\n\r\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
     "array.json": json.dumps(RECORDS, indent=2),
 }
@@ -94,6 +95,11 @@ def test_beir_keeps_judged_queries_and_tolerates_dangling_judgements(tmp_path, h
     beir = read_beir(tmp_path)
     assert (beir.queries, beir.qrels) == ({"q1": "judged"}, {"q1": {"d1": 2, "gone": 1}})
     assert read_corpus(tmp_path) == Rows(["d1"], ["T body"], [{"title": "T"}], None)
+
+
+def test_judgements_are_read_by_the_names_in_their_header(tmp_path):
+    write(tmp_path, BEIR | {"qrels/test.tsv": "Exported\nScore;corpus-id;query-id;note\n2;d1;q1;checked\n"})
+    assert read_beir(tmp_path).qrels == {"q1": {"d1": 2}}
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ SAVED_AS = {
     "old mac": "\r".join,
     "blank lines": lambda lines: "\n \n" + "\n\n\t\n".join(lines) + "\n\n",
     "padded": lambda lines: "".join(f"  {line}\t\u00a0\n" for line in lines),
+    "copied from a chat": lambda lines: "\n```text\n" + "\n".join(lines) + "\n```\n",
     "joined by cat": lambda lines: "".join(f"\ufeff{line}\n" for line in lines),
 }
 

@@ -1,14 +1,17 @@
 """The queries and judgements of a collection in BEIR's layout."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from queryveil.errors import InputError
-from queryveil.readers.lines import read_lines
+from queryveil.readers.lines import read_lines, unfenced
 from queryveil.readers.records import ID_FIELDS, read_records
+from queryveil.readers.tables import table_rows
 from queryveil.readers.texts import TEXT_FIELDS
 
+_COLUMNS = ("query-id", "corpus-id", "score")
 _GRADE = re.compile(r"(-?\d{1,9})(\.0*)?")
 
 
@@ -43,16 +46,29 @@ def read_beir(folder: str | Path, split: str = "test") -> Beir:
 
 def _read_qrels(path: Path) -> dict[str, dict[str, int]]:
     qrels: dict[str, dict[str, int]] = {}
-    filled = ((number, line.strip()) for number, line in read_lines(path) if line.strip())
-    for position, (number, line) in enumerate(filled):
-        cells = [cell.strip().strip('"') for cell in line.split("\t" if "\t" in line else None)]
+    for number, cells in _judgements(path):
         grade = _GRADE.fullmatch(cells[-1]) if len(cells) == 3 and all(cells) else None
         if grade is None:
-            if position == 0 and len(cells) == 3:  # the header, which not every file has
-                continue
             raise InputError(
                 f"{path}, line {number}: expected a query id, a document id and a whole number, "
                 "separated by tabs"
             )
         qrels.setdefault(cells[0], {})[cells[1]] = int(grade[1])
     return qrels
+
+
+def _judgements(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each line's cells: by the names in BEIR's header if the file has it, or else in BEIR's order."""
+    lines = [(number, line) for number, line in unfenced(read_lines(path)) if line.strip()]
+    headed = (line.casefold() for _, line in lines[:20] if re.search(r"[\t,;|]", line))
+    if any(all(column in line for column in _COLUMNS) for line in headed):
+        for number, row in table_rows(lines, str(path), _COLUMNS):
+            named = {column.casefold(): cell for column, cell in row.items()}
+            yield number, [named.get(column, "") for column in _COLUMNS]
+        return
+    for position, (number, line) in enumerate(lines):
+        cells = [
+            cell.strip().strip('"') for cell in line.strip().split("\t" if "\t" in line.strip() else None)
+        ]
+        if position or len(cells) != 3 or _GRADE.fullmatch(cells[-1]):  # or else it is some other header
+            yield number, cells

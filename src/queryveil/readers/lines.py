@@ -1,6 +1,8 @@
 """A file as numbered lines. An error gives a line's number and never its content, which may be a query."""
 
+import re
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
@@ -17,6 +19,16 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             yield from numbered(stream, str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def unfenced(lines: Lines) -> Iterator[tuple[int, str]]:
+    """Without the Markdown fence in which a list or table arrives when it is copied from a chat or a page."""
+    rest = dropwhile(lambda entry: not entry[1].strip(), lines)
+    for first in islice(rest, 1):
+        if not re.fullmatch(r"```\w*", first[1].strip()):
+            yield first
+            yield from rest
+    yield from (entry for entry in rest if entry[1].strip() != "```")
 
 
 def numbered(stream: TextIO, name: str) -> Iterator[tuple[int, str]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from queryveil.core.progress import log
 from queryveil.errors import InputError
-from queryveil.readers.lines import Lines, read_lines
+from queryveil.readers.lines import Lines, read_lines, unfenced
 from queryveil.readers.tables import table_rows
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -56,10 +56,10 @@ class Record:
 
 def read_records(path: Path, text_fields: Sequence[str]) -> Iterator[Record]:
     """The records of a file, each of which should have one of `text_fields`."""
-    name = str(path)
+    name, lines = str(path), unfenced(read_lines(path))
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        return json_records(read_lines(path), name, text_fields)
-    rows = table_rows(read_lines(path), name, text_fields)
+        return json_records(lines, name, text_fields)
+    rows = table_rows(lines, name, text_fields)
     return _naming_choice((Record(name, f"line {number}", cells) for number, cells in rows), text_fields)
 
 

@@ -25,11 +25,12 @@ def table_rows(lines: Lines, name: str, text_fields: Sequence[str]) -> Iterator[
     for column, count in Counter(filter(None, folded)).items():
         if count > 1:
             raise InputError(f"{name}, line {header_line}: {count} columns are named {column!r}")
-    if any(line.strip() for _, line in opening[: header_line - 1]):
+    if any(line.strip() for number, line in opening if number < header_line):
         say(f"{name}: the header is line {header_line}; the lines above it are skipped")
     text_column = next(folded.index(field) for field in text_fields if field in folded)
 
-    for number, row in _split(chain(opening[header_line:], rest), name, delimiter, len(columns)):
+    below = [(number, line) for number, line in opening if number > header_line]
+    for number, row in _split(chain(below, rest), name, delimiter, len(columns)):
         cells = [cell.strip() for cell in row]
         if not any(cells) or cells == columns:
             continue

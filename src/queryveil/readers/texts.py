@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TextIO, TypeAlias
 
 from queryveil.errors import InputError
-from queryveil.readers.lines import Lines, numbered, read_lines
+from queryveil.readers.lines import Lines, numbered, read_lines, unfenced
 from queryveil.readers.records import RECORD_SUFFIXES, Record, json_records, read_records
 
 TEXT_FIELDS = ("text", "query", "question")
@@ -39,7 +39,7 @@ def parse_entries(stream: TextIO, name: str = "standard input") -> list[Entry]:
 
 
 def _from_lines(lines: Lines, name: str) -> list[Entry]:
-    filled = [(number, line.strip()) for number, line in lines if line.strip()]
+    filled = [(number, line.strip()) for number, line in unfenced(lines) if line.strip()]
     if _JSON.match("\n".join(line for _, line in filled[:3])):
         return _from_records(json_records(filled, name, TEXT_FIELDS), name)
     return _some([(line, Record(name, f"line {number}", {})) for number, line in filled], name)
