@@ -1,7 +1,7 @@
 # Each target makes the virtual environment it needs. `demo` uses the base install, which has no torch.
 PYTHON ?= python3
 
-.PHONY: demo quick test lint
+.PHONY: demo quick test lint floors
 
 demo: .venv-demo/installed
 	.venv-demo/bin/queryveil demo
@@ -21,6 +21,17 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# The tests, with the oldest release of each dependency that pyproject.toml allows. The second install adds
+# the test tools, and lists with a "-" each package that they force above its floor.
+FLOORS = .venv-floors/bin/uv pip install --native-tls --python .venv-floors/bin/python
+
+floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	.venv-floors/bin/pip install --quiet --no-compile uv
+	$(FLOORS) --quiet --resolution lowest-direct --editable '.[all]'
+	$(FLOORS) --editable '.[dev]'
+	.venv-floors/bin/pytest
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
