@@ -1,9 +1,23 @@
 import threading
+import warnings
+from types import SimpleNamespace
 
+import pytest
 from llama_index.core.llms import MockLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
-from llama_index.core.schema import QueryBundle
+from llama_index.core.schema import (
+    IndexNode,
+    MediaResource,
+    MetadataMode,
+    Node,
+    NodeRelationship,
+    QueryBundle,
+    RelatedNodeInfo,
+    TextNode,
+)
+from llama_index.core.vector_stores.utils import node_to_metadata_dict
 
+from queryveil import Client
 from queryveil.integrations.llamaindex import QueryveilRetriever
 
 QUERY = "burning in my chest after meals"
@@ -37,3 +51,54 @@ async def test_an_async_search_leaves_the_event_loop_free(client, monkeypatch):
     monkeypatch.setattr(client, "search", lambda *_, **__: threads.append(threading.current_thread()) or [])
     await QueryveilRetriever(client).aretrieve(QUERY)
     assert threads and threads != [threading.current_thread()]
+
+
+def stored_nodes(sample):
+    hidden = {"excluded_llm_metadata_keys": ["owner"], "excluded_embed_metadata_keys": ["owner", "page"]}
+    source = RelatedNodeInfo(node_id="doc", metadata={"owner": "ada@clinic.example"})
+    common = {
+        "metadata": {"owner": "ada@clinic.example", "page": 3},
+        "relationships": {NodeRelationship.SOURCE: source},
+    }
+    texts = sample.rows.texts
+    return [
+        TextNode(
+            id_="text",
+            text=texts[0],
+            start_char_idx=7,
+            text_template="{content}|{metadata_str}",
+            **common,
+            **hidden,
+        ),
+        IndexNode(id_="index", text=texts[1], index_id="other", **common, **hidden),
+        Node(id_="node", text_resource=MediaResource(text=texts[2]), **common, **hidden),
+        TextNode(id_="damaged", text=texts[3], **common, **hidden),
+    ]
+
+
+@pytest.mark.parametrize("own_store", [False, True])
+def test_a_node_comes_back_as_it_was_stored(sample, profile_dir, tmp_path, own_store):
+    import lancedb
+
+    *nodes, damaged = stored_nodes(sample)
+    rows = [
+        {
+            "id": node.id_,
+            "text": node.get_content(),
+            "metadata": node_to_metadata_dict(node) | {"later": "x"},
+            "vector": vector,
+        }
+        for node, vector in zip([*nodes, damaged], sample.vectors.tolist(), strict=False)
+    ]
+    rows[-1]["metadata"]["_node_content"] = "{cut short"
+    table = lancedb.connect(tmp_path).create_table("nodes", rows)
+    store = SimpleNamespace(search=lambda vector, limit: rows) if own_store else str(tmp_path)
+    with (
+        Client.open(profile_dir, store=store, collection=table.name) as client,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        found = {each.node_id: each.node for each in QueryveilRetriever(client)._retrieve(QueryBundle(QUERY))}
+        hits = {hit.id: hit for hit in client.search(QUERY)}
+    assert [found[node.id_].model_dump() for node in nodes] == [node.model_dump() for node in nodes]
+    assert not [node for node in found.values() if "@clinic" in node.get_content(MetadataMode.LLM)]
+    assert own_store or hits["text"].metadata == nodes[0].metadata | {"later": "x"}

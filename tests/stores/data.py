@@ -7,6 +7,8 @@ import numpy as np
 from queryveil.core.similarity import nearest
 from queryveil.stores import open_backend
 from queryveil.stores.base import StoreSettings
+from queryveil.stores.nodes import for_hit
+from queryveil.stores.urls import parse_url
 from queryveil.types import Rows
 
 KINDS = ["lance", "pgvector", "chroma", "qdrant", "milvus", "pinecone"]
@@ -32,7 +34,11 @@ def scanned(backend):
 
 
 def contents(rows):
-    return {id_: (text, entry) for id_, text, entry in zip(rows.ids, rows.texts, rows.metadata, strict=True)}
+    """By id, the text and the metadata that a hit would show."""
+    return {
+        id_: (text, for_hit(entry))
+        for id_, text, entry in zip(rows.ids, rows.texts, rows.metadata, strict=True)
+    }
 
 
 def stored(url, collection):
@@ -62,3 +68,9 @@ def qdrant_client(server):
     from qdrant_client import QdrantClient
 
     return QdrantClient(f"http://127.0.0.1:{server.port}", check_compatibility=False)
+
+
+def milvus_client(server):
+    from queryveil.stores.milvus.reader import connect
+
+    return connect(parse_url(server.url), 30)

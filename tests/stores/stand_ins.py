@@ -48,9 +48,10 @@ class JsonServer:
                         refusal.args[0],
                         {"error": {"code": "REFUSED", "message": refusal.args[1]}},
                     )
-                data = json.dumps(reply).encode()
+                data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
                 self.send_response(status)
-                self.send_header("Content-Type", "application/json")
+                kind = "vnd.apache.arrow.file" if isinstance(reply, bytes) else "json"
+                self.send_header("Content-Type", f"application/{kind}")
                 self.send_header("Content-Length", str(len(data)))
                 self.end_headers()
                 self.wfile.write(data)
@@ -109,7 +110,9 @@ class Qdrant(JsonServer):
         )
         created = self.created.get(name)
         strict = created and created.strict_mode_config
-        if strict and body.get("limit", 0) > strict.max_query_limit:
+        if strict and strict.search_allow_exact is False and body.get("exact"):
+            raise Refusal(403, "Exact search disabled")
+        if strict and body.get("limit", 0) > (strict.max_query_limit or np.inf):
             raise Refusal(400, f"Limit exceeded {body['limit']} > {strict.max_query_limit}")
         match method, name, action:
             case "GET", "", "":
@@ -137,7 +140,10 @@ class Qdrant(JsonServer):
                 self.payload_indexes[name][body["field_name"]] = made
                 return {"status": "completed"}
             case "PUT", _, "points":
-                return engine.upsert(name, models.PointsList(**body).points)
+                return engine.upsert(
+                    name,
+                    models.Batch(**body["batch"]) if "batch" in body else models.PointsList(**body).points,
+                )
             case "POST", _, "points/delete":
                 return engine.delete(name, models.PointIdsList(**body))
             case "POST", _, "points/query":
@@ -213,7 +219,7 @@ class Pinecone(JsonServer):
             "name": name,
             "host": f"http://127.0.0.1:{self.data_port}/data/{name}",
             "status": {"ready": True, "state": "Ready"},
-            "schema": {"fields": {"_values": vector}},
+            "schema": {"fields": {index.get("field", "_values"): vector}},
             "deployment": {"deployment_type": "managed", "cloud": "aws", "region": "us-east-1"},
             "deletion_protection": "disabled",
         }
@@ -259,6 +265,56 @@ class Pinecone(JsonServer):
     def _at_most(value, limit, name):
         if value > limit:
             raise Refusal(400, f"{name} is {value}, which exceeds the limit of {limit}")
+
+
+class LanceService(JsonServer):
+    """The routes of LanceDB's hosted service that reading takes, over a table in a folder."""
+
+    KEY = "sk-lance"
+
+    def __init__(self, folder):
+        import lancedb
+
+        super().__init__()
+        self.table = lancedb.connect(folder).open_table("documents")
+        self.status = 200
+
+    def answer(self, method, path, query, body, headers):
+        if headers.get("x-api-key") != self.KEY or self.status != 200:
+            raise Refusal(401 if self.status == 200 else self.status, "refused")
+        match path.strip("/").split("/", 3)[3]:
+            case "describe":
+                return {"version": 1, "schema": self._schema()}
+            case "count_rows":
+                return self.table.count_rows()
+            case "index/list":
+                return {"indexes": []}
+            case "query":
+                return self._query(body)
+        raise Refusal(404, "no such route")
+
+    def _schema(self):
+        item = {"name": "item", "type": {"type": "float"}, "nullable": True}
+        vector = {
+            "type": "fixed_size_list",
+            "fields": [item],
+            "length": self.table.schema.field("vector").type.list_size,
+        }
+        types = {"id": {"type": "string"}, "text": {"type": "string"}, "vector": vector}
+        fields = [{"name": name, "type": kind, "nullable": True} for name, kind in types.items()]
+        as_json = {"ARROW:extension:name": "arrow.json"}
+        fields.append({"name": "metadata", "type": {"type": "string"}, "nullable": True, "metadata": as_json})
+        return {"fields": fields, "metadata": {"queryveil": "cosine"}}
+
+    def _query(self, body):
+        import pyarrow as pa
+
+        query = self.table.search(body["vector"] or None).limit(min(body["k"], self.table.count_rows()))
+        found = (query.distance_type(body["distance_type"]) if body["vector"] else query).to_arrow()
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, found.schema) as file:
+            file.write_table(found)
+        return sink.getvalue().to_pybytes()
 
 
 def _score(metric, query, row):

@@ -59,6 +59,7 @@ def test_a_scan_that_is_cut_raises(stores, kind, name):
     index(make_rows(1100), stores.url(kind), collection=name)
     with stores.behind_proxy(kind) as (proxy, url), reading(url, name, timeout=5) as backend:
         started = [batches for batches in (backend.scan(), backend.stamps()) if batches is not None]
+        assert all(map(next, started))
         proxy.__exit__()
         for batches in started:
             with pytest.raises(StoreError, match="cannot read"):
@@ -91,10 +92,20 @@ def test_a_chroma_scan_misses_no_row_that_stayed(chroma, name, monkeypatch, dele
     assert set(ids) >= set(ROWS.ids[deleted:])
 
 
+def test_a_scan_that_has_not_begun_outlives_a_dropped_connection(stores, name):
+    index(ROWS, stores.url("chroma"), collection=name)
+    with stores.behind_proxy("chroma") as (proxy, url), reading(url, name) as backend:
+        batches = backend.scan()
+        proxy.cuts = 1
+        backend.search(ROWS.vectors[0], 5)
+        assert sum(map(len, batches)) == len(ROWS)
+
+
 def test_a_qdrant_scan_does_not_follow_an_alias_to_other_rows(qdrant, name):
     index(make_rows(600), qdrant.url, collection=name)
     with reading(qdrant.url, name) as backend:
         batches = backend.scan()
+        next(batches)
         index(ROWS, qdrant.url, collection=name)
         with pytest.raises(StoreError, match="not found"):
             list(batches)

@@ -11,7 +11,17 @@ import pytest
 from queryveil import InputError, StoreError, index
 from queryveil.core.similarity import unit
 from queryveil.stores.filters import matches
-from tests.stores.data import DIMENSION, KINDS, contents, make_rows, reading, recall, scanned, stored
+from tests.stores.data import (
+    DIMENSION,
+    KINDS,
+    contents,
+    make_rows,
+    milvus_client,
+    reading,
+    recall,
+    scanned,
+    stored,
+)
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
 
@@ -58,10 +68,8 @@ def index_in_use(stores, kind, name, monkeypatch):
             assert time.monotonic() < deadline
             time.sleep(0.05)
     elif kind == "milvus":
-        from pymilvus import MilvusClient
-
         yield
-        client = MilvusClient(f"http://127.0.0.1:{stores.server(kind).port}", dedicated=True)
+        client = milvus_client(stores.server(kind))
         untuned = client.search(name, [QUERY.tolist()], limit=2000)[0]
         client.close()
         assert len(untuned) < 2000, "only HNSW, at its default ef, stops short"

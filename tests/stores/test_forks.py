@@ -23,6 +23,7 @@ def right(row):
 
 assert right(0)
 session, unfinished = backend._session, backend.scan()
+first = next(unfinished)
 backend._lock.acquire()
 for worker in (0, 1):
     if not os.fork():
@@ -31,7 +32,7 @@ for worker in (0, 1):
 backend._lock.release()
 assert [os.wait()[1], os.wait()[1]] == [0, 0]
 assert right(1) and backend._session is session
-assert sum(map(len, unfinished)) == 20
+assert sum(map(len, [first, *unfinished])) == 20
 """
 
 

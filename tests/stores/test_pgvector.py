@@ -56,7 +56,7 @@ def test_schemas_views_nulls_and_hostile_columns(postgres, name):
     )
     view, text = f'{name}.My "view"', 'a"; DROP TABLE x; --'
     for settings, hint in [
-        ({}, "choose one with --text-field"),
+        ({"vector_field": "one", "text_field": "x"}, "no text field 'x'"),
         ({"text_field": text}, "'one', 'two'.*--vector-field"),
     ]:
         with reading(postgres.url, view, **settings) as backend, pytest.raises(StoreError, match=hint):

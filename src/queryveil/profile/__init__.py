@@ -157,7 +157,7 @@ class Profile:
         try:
             return cls(
                 **{name: restore(name, saved, _LOADERS[name]) for name, saved in parts.items()},
-                store=StoreSettings.model_validate(settings["store"]),
+                store=StoreSettings.model_validate({"layout_version": 1} | settings["store"]),
                 info=StoreInfo.model_validate(settings["info"]),
                 fetch=settings["fetch"],
                 recall=settings["recall"],

@@ -1,6 +1,5 @@
 """From scored rows to hits: by vector, then with the words, then with the cross-encoder."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from queryveil.errors import warn
 from queryveil.ranking.candidates import Candidates, Scored
 from queryveil.ranking.cross_encoder import CrossEncoder
 from queryveil.stores.base import Filter
+from queryveil.stores.nodes import for_hit
 from queryveil.types import Encoded, Hit, Vector
 
 RANKS = ("vector", "hybrid", "cross-encoder")
@@ -47,7 +47,7 @@ class Ranking:
             read = standardised(reader.scores(query.text, rows.texts[:CROSS_ENCODER_DEPTH]))
             scores[: len(read)] += (read - read.min()) * scores[: len(read)].std()
         hits = [
-            Hit(rows.ids[i], float(scores[i]), rows.texts[i], copy.deepcopy(rows.metadata[i]))
+            Hit(rows.ids[i], float(scores[i]), rows.texts[i], for_hit(rows.metadata[i]))
             for i in top(scores, self.k).tolist()
         ]
         few = f"fewer than {self.k} of the rows at hand pass the filter, which is applied locally"

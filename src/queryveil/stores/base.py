@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 from queryveil.errors import StoreError
+from queryveil.stores.layouts import Layout
 from queryveil.types import Metric, Rows, Vector
 
 Scalar: TypeAlias = bool | int | float | str
@@ -42,6 +43,8 @@ class StoreSettings(BaseModel):
     text_field: str | None = None
     vector_field: str | None = None
     filter: Filter | None = None
+    layout_version: Literal[1, 2] = 2
+    """Which rules find the ids, text and metadata. A profile keeps those that it was fitted under."""
 
 
 class StoreInfo(BaseModel):
@@ -69,6 +72,10 @@ class Backend(ABC):
     @abstractmethod
     def search(self, vector: Vector, limit: int) -> Rows:
         """The `limit` nearest rows in one request, whose bytes depend on nothing but the two arguments."""
+
+    def layout(self) -> Layout | None:
+        """Which fields are read, or None for a store that gives finished rows."""
+        return None
 
     def scan(self) -> Iterator[Rows] | None:
         """Every row in batches, or None for a store that can only be searched.

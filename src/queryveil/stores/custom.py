@@ -12,6 +12,7 @@ from queryveil.core.terminal import printable
 from queryveil.errors import InputError, QueryveilError, StoreError, one_line
 from queryveil.stores.base import Backend, Store, StoreInfo
 from queryveil.stores.faults import as_store_error
+from queryveil.stores.layouts import Layout
 from queryveil.stores.session import check_fit, check_request
 from queryveil.types import Metric, Rows, Vector
 
@@ -35,6 +36,9 @@ class _Borrowed(Backend):
 
     def scan(self) -> Iterator[Rows] | None:
         return self._backend.scan()
+
+    def layout(self) -> Layout | None:
+        return self._backend.layout()
 
     def stamps(self) -> Iterator[dict[str, str]] | None:
         return self._backend.stamps()

@@ -1,11 +1,14 @@
 """Metadata filters: checking one, and applying one on this machine."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from queryveil.errors import InputError
+from queryveil.errors import InputError, StoreError
 from queryveil.stores.base import Filter, Scalar
+from queryveil.stores.faults import error_class
+
+T = TypeVar("T")
 
 
 def check_filter(conditions: object) -> Filter:
@@ -28,17 +31,34 @@ def is_scalar(value: object) -> bool:
     return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
 
 
+def sample_filtered(sample: Callable[[bool], T], conditions: Filter | None) -> tuple[T, tuple[str, ...]]:
+    """`sample(True)`, whose filter looks inside lists; if the server refuses that, `sample(False)` and a caution."""
+    try:
+        return sample(True), ()
+    except Exception as error:
+        if not conditions or error_class(error) is not StoreError:
+            raise
+    caution = (
+        "This server refused to look inside lists for the filter, so no row whose field is a list passes it."
+    )
+    return sample(False), (caution,)
+
+
 def allowed_values(conditions: Filter | None) -> dict[str, list[Scalar]]:
     """Each field of a filter with the list of values it may have."""
     return {name: each if isinstance(each, list) else [each] for name, each in (conditions or {}).items()}
 
 
 def matches(metadata: Mapping[str, Any], conditions: Filter | None) -> bool:
-    """Whether every condition holds. As in JSON, 1 equals 1.0, but neither true nor "1"."""
+    """Whether every condition holds. A list passes if any member does. 1 equals 1.0, but not true or "1"."""
     return all(
-        any(_same(metadata.get(name), value) for value in values)
+        any(_same(found, value) for found in _members(metadata.get(name)) for value in values)
         for name, values in allowed_values(conditions).items()
     )
+
+
+def _members(found: object) -> list[object] | tuple[object, ...]:
+    return found if isinstance(found, list | tuple) else [found]
 
 
 def _same(found: object, wanted: Scalar) -> bool:

@@ -1,25 +1,80 @@
-"""Where queryveil, LangChain, LlamaIndex and others put a row's text, vector and metadata."""
+"""Where a collection keeps each row's id, text, metadata and vector, whichever tool wrote it."""
 
+import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from queryveil.errors import StoreError
+from queryveil.stores.fields import Path, TextChoice, listed
+from queryveil.stores.nodes import NODE_FIELD, node_text, tidy
 from queryveil.types import Rows
 
 MARK = "queryveil"
 """Labels a collection that `index` made, and so may replace."""
-PACKED = "queryveil_packed"
-"""JSON text with the metadata that a flat store cannot hold."""
 ID_FIELD = "queryveil_id"
 """A row's own id, in a store that accepts only some ids."""
+MADE_ID = "row:"
+"""Starts the id of a row that has none. The rest is a digest of the row."""
+MADE_IDS = "a digest of the row, as there is no key or column named id"
 
-NODE_FIELD = "_node_content"  # LlamaIndex's whole node, as JSON text
 METADATA_FIELDS = ("metadata", "cmetadata", "metadata_", "langchain_metadata")
-_TEXT_FIELDS = ("text", "page_content", "document", "content", "chunk_text", "chunk", "body", NODE_FIELD)
-_NODE_BOOKKEEPING = (NODE_FIELD, "_node_type", "doc_id", "document_id", "ref_doc_id")
+_LATER_METADATA_FIELDS = ("meta", "vmetadata", "payload")  # Haystack, Open WebUI and mem0
+_HAYSTACK_FIELDS = ("blob", "blob_meta", "blob_mime_type", "dataframe", "score", "sparse_embedding")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A record is a row's stored fields, by name. Those that are not its id or text become its metadata."""
+
+    id: str  # in words, for the user
+    text: TextChoice
+    vector: str
+    metadata: str | None  # the field whose keys are metadata in their own right
+    id_field: str = ID_FIELD  # where a record has it, it stands in for the store's id
+    left_out: tuple[str, ...] = ()  # fields whose values metadata cannot hold
+    cautions: tuple[str, ...] = ()
+
+    def rows(self, ids: Iterable[object], records: Iterable[Mapping[str, Any]], vectors: Any) -> Rows:
+        """`vectors` is an array, or a list in which a row with no vector has None. That row is left out."""
+        each: Iterable[tuple[object, Mapping[str, Any], Any]] = zip(ids, records, vectors, strict=True)
+        if isinstance(vectors, list):
+            each = [row for row in each if row[2] is not None and len(row[2])]
+            vectors = [row[2] for row in each]
+        names, texts, metadata = [], [], []
+        for id_, record, vector in each:
+            fields = dict(record)
+            id_ = fields.pop(self.id_field, id_)
+            names.append(_made_id(record, vector) if id_ is None else str(id_))
+            texts.append(_take_text(fields, self.text.path))
+            metadata.append(tidy(self._lifted(fields)))
+        matrix = np.asarray(vectors, dtype=np.float32).reshape(len(names), -1 if names else 0)
+        return Rows(names, texts, metadata, matrix)
+
+    def _lifted(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if self.metadata == "meta":
+            fields = {k: v for k, v in fields.items() if v is not None or k not in _HAYSTACK_FIELDS}
+        for name in (
+            self.metadata,
+            *METADATA_FIELDS,
+        ):  # a store with no schema may have rows of several tools
+            if name in fields and isinstance(fields[name], dict | None):
+                inner = fields.pop(name)
+                return fields | inner if inner else fields
+        return fields
+
+
+def metadata_field(objects: Collection[str], version: int) -> str | None:
+    """Which of the fields that hold JSON `objects` is the metadata."""
+    names = METADATA_FIELDS + (_LATER_METADATA_FIELDS if version > 1 else ())
+    return next((name for name in names if name in objects), None)
+
+
+def objects_in(sample: Sequence[Mapping[str, Any]]) -> set[str]:
+    return {name for record in sample for name, value in record.items() if isinstance(value, dict)}
 
 
 def retired_name(collection: str) -> str:
@@ -27,83 +82,26 @@ def retired_name(collection: str) -> str:
     return f"{collection}_{MARK}_old"
 
 
-def choose_vector_field(given: str | None, names: Collection[str]) -> str:
-    """The only vector there is, unless one is asked for: another might be in another model's space."""
-    if given is None and len(names) == 1:
-        return next(iter(names))
-    return _checked("vector", given, names)
-
-
-def choose_text_field(given: str | None, names: Collection[str]) -> str:
-    if given is None:
-        given = next((name for name in _TEXT_FIELDS if name in names), None)
-    if given is None and len(names) == 1:
-        return next(iter(names))
-    return _checked("text", given, names)
-
-
-def _checked(role: str, given: str | None, names: Collection[str]) -> str:
-    if not names:
-        raise StoreError(f"the collection has no {role} field")
-    if given is None:
-        raise StoreError(f"the {role} could be in any of {_listed(names)}: choose one with --{role}-field")
-    if given not in names:
-        raise StoreError(f"the collection has no {role} field {given!r}, only {_listed(names)}")
-    return given
-
-
 def no_collection(names: Iterable[str]) -> StoreError:
-    found = _listed(names)
+    found = listed(names)
     hint = f"--collection can be {found}" if found else "the store shows none"
     return StoreError(f"there is no such collection; {hint}")
 
 
-def _listed(names: Iterable[str], most: int = 8) -> str:
-    ordered = sorted(names)
-    return ", ".join(map(repr, ordered[:most])) + (", …" if len(ordered) > most else "")
+def _take_text(fields: dict[str, Any], path: Path) -> str:
+    """Remove the text from `fields`, whose inner objects are copied and not changed."""
+    name = path[0]
+    if len(path) == 1:
+        return node_text(fields.get(name)) if name == NODE_FIELD else str(fields.pop(name, None) or "")
+    if not isinstance(fields.get(name), dict):
+        return ""
+    fields[name] = dict(fields[name])
+    text = _take_text(fields[name], path[1:])
+    if not fields[name]:
+        del fields[name]
+    return text
 
 
-def sampled_text_field(given: str | None, samples: Sequence[Mapping[str, Any]]) -> str:
-    """The text field of a store with no schema, from some of its rows."""
-    if not samples:
-        return given or _TEXT_FIELDS[0]
-    if given is None and any(_node_text(row) for row in samples):
-        return NODE_FIELD  # any other field with a text's name is the node's metadata
-    names = {name for row in samples for name, value in row.items() if isinstance(value, str)}
-    return choose_text_field(given, names)
-
-
-def _node_text(fields: Mapping[str, Any]) -> str:
-    node = json.loads(fields.get(NODE_FIELD) or "{}")
-    return str(node.get("text") or (node.get("text_resource") or {}).get("text") or "")
-
-
-def tidy(metadata: dict[str, Any]) -> dict[str, Any]:
-    """The metadata that the user gave, without what the writing tool added to it."""
-    if NODE_FIELD in metadata:
-        own = json.loads(metadata[NODE_FIELD]).get("metadata") or {}
-        return {name: value for name, value in metadata.items() if name not in _NODE_BOOKKEEPING} | own
-    if PACKED in metadata:
-        metadata.update(json.loads(metadata.pop(PACKED)))
-    return metadata
-
-
-def to_rows(
-    ids: Iterable[object], records: Iterable[Mapping[str, Any]], vectors: Sequence[Any] | Any, text_field: str
-) -> Rows:
-    """Rows from each one's id, stored fields and vector."""
-    names, texts, metadata = [], [], []
-    for id_, record in zip(ids, records, strict=True):
-        fields = dict(record)
-        names.append(str(fields.pop(ID_FIELD, id_)))
-        if text_field == NODE_FIELD:
-            texts.append(_node_text(fields))
-        else:
-            texts.append(str(fields.pop(text_field, None) or ""))
-        nested = next(
-            (name for name in METADATA_FIELDS if isinstance(fields.get(name, 0), dict | None)), None
-        )
-        inner = fields.pop(nested) if nested else None
-        metadata.append(tidy(fields | (inner or {})))
-    matrix = np.asarray(vectors, dtype=np.float32).reshape(len(names), -1 if names else 0)
-    return Rows(names, texts, metadata, matrix)
+def _made_id(record: Mapping[str, Any], vector: Any) -> str:
+    content = json.dumps(record, default=str).encode() + np.asarray(vector, dtype=np.float32).tobytes()
+    return MADE_ID + hashlib.sha256(content).hexdigest()[:16]

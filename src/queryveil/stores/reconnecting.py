@@ -14,6 +14,7 @@ from queryveil.core.forks import renew_after_fork
 from queryveil.errors import StoreError
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.faults import StaleSession, error_class
+from queryveil.stores.layouts import Layout
 from queryveil.stores.session import Session, Target, check_fit, check_request
 from queryveil.types import Rows, Vector
 
@@ -57,6 +58,9 @@ class Reconnecting(Backend):
 
         return self._ask(search)
 
+    def layout(self) -> Layout:
+        return self._ask(lambda session: session.layout)
+
     def scan(self) -> Iterator[Rows] | None:
         return self._batches(lambda session: session.scan())
 
@@ -89,15 +93,16 @@ class Reconnecting(Backend):
             raise
 
     def _batches(self, start: Callable[[Session], Iterator[Batch] | None]) -> Iterator[Batch] | None:
-        def begin(session: Session) -> tuple[Batch | None, Iterator[Batch]] | None:
-            # The first batch is read here, where a connection that died while idle is replaced.
-            batches = start(session)
-            return None if batches is None else (next(batches, None), batches)
+        return None if self._ask(start) is None else self._read(start)
 
-        begun = self._ask(begin)
-        return None if begun is None else self._reported(*begun, os.getpid())
+    def _read(self, start: Callable[[Session], Iterator[Batch] | None]) -> Iterator[Batch]:
+        """Begins with the session that there is at the first batch, which replaces one that died while idle."""
 
-    def _reported(self, batch: Batch | None, rest: Iterator[Batch], process: int) -> Iterator[Batch]:
+        def begin(session: Session) -> tuple[Batch | None, Iterator[Batch]]:
+            batches = start(session) or iter(())
+            return next(batches, None), batches
+
+        (batch, rest), process = self._ask(begin), os.getpid()
         while batch is not None:
             if len(batch):
                 yield batch

@@ -23,7 +23,7 @@ class Kind:
 
 
 KINDS = (
-    Kind("lance", "", "a LanceDB path"),
+    Kind("lance", r"s3|gs|az|db", "a LanceDB path (or s3://, gs://, az://, db://)", "LANCEDB_API_KEY"),
     Kind("pgvector", r"postgres(ql)?(\+\w+)?", "postgresql://…", has_users=True),
     Kind("chroma", r"chroma\+https?", "chroma+http://HOST:PORT", "CHROMA_API_KEY"),
     Kind("qdrant", r"qdrant\+https?", "qdrant+http://HOST:PORT", "QDRANT_API_KEY"),

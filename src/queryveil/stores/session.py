@@ -11,6 +11,7 @@ from queryveil.core.limits import check_vectors
 from queryveil.errors import InputError, StoreError
 from queryveil.stores.base import StoreSettings
 from queryveil.stores.filters import check_filter
+from queryveil.stores.layouts import Layout
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -28,6 +29,7 @@ class Target:
 class Session(ABC):
     """One collection, opened with its maker's client. Thread-safe; raises whatever that client raises."""
 
+    layout: Layout
     metric: Metric
     dimension: int | None = None
     max_rows: int | None = None

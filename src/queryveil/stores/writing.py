@@ -10,7 +10,8 @@ from queryveil.core.progress import track
 from queryveil.errors import StoreError, one_line
 from queryveil.stores.faults import error_class
 from queryveil.stores.filters import is_scalar
-from queryveil.stores.layouts import ID_FIELD, MARK, METADATA_FIELDS, NODE_FIELD, PACKED, retired_name
+from queryveil.stores.layouts import ID_FIELD, MARK, METADATA_FIELDS, retired_name
+from queryveil.stores.nodes import NODE_FIELD, PACKED
 from queryveil.types import Matrix, Metric, Rows
 
 Record = tuple[str, str, dict[str, Any], Any]  # id, text, metadata, vector

@@ -10,6 +10,7 @@ from queryveil.fitting.alignment.evidence import Evidence
 from queryveil.fitting.alignment.examples import Examples
 from queryveil.fitting.alignment.maps import CLOSED_FORM, fit_map
 from queryveil.fitting.alignment.options import HIDDEN_LAYERS, KINDS, AlignOptions, FittedAlignment, Pairs
+from queryveil.fitting.alignment.resizing import find_resize
 from queryveil.stores.snapshot import Snapshot
 
 __all__ = ["KINDS", "AlignOptions", "FittedAlignment", "Pairs", "fit_alignment"]
@@ -47,6 +48,8 @@ def _fit(
             return NoAlignment(), _UNCHECKED
         if evidence.dimension == encoder.dimension:
             agreement = identity.agreement(evidence.probes(identity.PROBES))
+        elif len(evidence) and (resize := find_resize(evidence.probes(identity.PROBES), encoder.name)):
+            return resize
         if agreement >= identity.NEAR or kind == "none":
             return NoAlignment(), identity.verdict(agreement, encoder, evidence.dimension)
         lead = f"The store was not embedded with {encoder.name}. "

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from queryveil.errors import StoreError, require
 from queryveil.stores.base import Filter
 from queryveil.stores.faults import error_class
-from queryveil.stores.filters import allowed_values
-from queryveil.stores.layouts import MARK, no_collection, retired_name, sampled_text_field, to_rows
+from queryveil.stores.fields import CHROMA_DOCUMENT, SAMPLE_ROWS, choose_text_field, listed
+from queryveil.stores.filters import allowed_values, sample_filtered
+from queryveil.stores.layouts import MARK, Layout, no_collection, retired_name
 from queryveil.stores.metrics import known_metric
 from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
@@ -21,7 +23,6 @@ _CLOUD_DOMAIN = ".trychroma.com"
 _CLOUD_ROWS = 300  # Chroma Cloud's default quota, for a reply and for a write
 _LOCAL_BATCH = 1000
 _LOCAL_IDS = 50_000
-_DOCUMENT = "chroma:document"  # a name that no metadata key can have
 _EVERYTHING = ["documents", "metadatas", "embeddings"]
 
 
@@ -55,7 +56,15 @@ class Connection:
         self.scope = {name: value for name in given if (value := address.options.get(name) or given[name])}
         if self.is_cloud and len(self.scope) < 2:  # the key belongs to one tenant, and often one database
             identity = self.api.get_user_identity()
-            self.scope = {"tenant": identity.tenant, "database": identity.databases[0]} | self.scope
+            if "database" not in self.scope and len(identity.databases) != 1:
+                raise StoreError(
+                    f"the key does not belong to just one database ({listed(identity.databases)}): "
+                    "name one with ?database=NAME or CHROMA_DATABASE"
+                )
+            self.scope = {
+                "tenant": identity.tenant,
+                "database": next(iter(identity.databases), ""),
+            } | self.scope
 
     def find(self, name: str) -> Any | None:
         try:
@@ -86,16 +95,15 @@ class Reader(Session):
         if found is None:
             raise no_collection(each.name for each in self._api.list_collections(limit=100, **self._scope))
         self._id = found.id
-        self._where = _where(settings.filter)
         self.dimension = found.dimension
         index = found.configuration_json.get("hnsw") or found.configuration_json.get("spann") or {}
         self.metric = known_metric(index.get("space") or "l2", SPACES)
 
-        sample = self._api._get(self._id, limit=8, include=["documents", "metadatas"], **self._scope)
-        if settings.text_field is None and set(sample["documents"]) != {None}:
-            self._text = _DOCUMENT
-        else:
-            self._text = sampled_text_field(settings.text_field, [each or {} for each in sample["metadatas"]])
+        sample, cautions = sample_filtered(partial(self._sample, settings.filter), settings.filter)
+        records = _records(sample, with_documents=settings.text_field is None)
+        declared = [] if records or settings.text_field else [CHROMA_DOCUMENT]
+        text = choose_text_field(settings.text_field, declared, records, by_name=settings.layout_version == 1)
+        self.layout = Layout("Chroma's id", text, "the embedding", None, cautions=cautions)
 
     def count(self) -> int:
         if self._where is None:
@@ -143,29 +151,38 @@ class Reader(Session):
             else:
                 offset, last = offset + len(page) - 1, page[-1]
 
+    def _sample(self, conditions: Filter | None, in_lists: bool) -> Any:
+        """Some rows that pass the filter, whose form it settles."""
+        self._where = _where(conditions, in_lists=in_lists)
+        return self._get(limit=SAMPLE_ROWS, include=["documents", "metadatas"])
+
     def _rows(self, found: Any) -> Rows:
-        records = [
-            {
-                name: value
-                for name, value in (entry or {}).items()
-                if not isinstance(value, chromadb.SparseVector)
-            }
-            for entry in found["metadatas"]
-        ]
-        if self._text == _DOCUMENT:
-            records = [
-                entry | {_DOCUMENT: text} for entry, text in zip(records, found["documents"], strict=True)
-            ]
-        return to_rows(found["ids"], records, found["embeddings"], self._text)
+        records = _records(found, with_documents=self.layout.text.path == (CHROMA_DOCUMENT,))
+        return self.layout.rows(found["ids"], records, found["embeddings"])
 
 
-def _where(conditions: Filter | None) -> Any:
+def _records(found: Any, *, with_documents: bool) -> list[dict[str, Any]]:
+    records = [
+        {name: value for name, value in (entry or {}).items() if not isinstance(value, chromadb.SparseVector)}
+        for entry in found["metadatas"]
+    ]
+    if with_documents:
+        for record, text in zip(records, found["documents"], strict=True):
+            record[CHROMA_DOCUMENT] = text
+    return records
+
+
+def _where(conditions: Filter | None, *, in_lists: bool) -> Any:
     def joined(operator: str, clauses: list[Any]) -> Any:
         return {operator: clauses} if len(clauses) > 1 else next(iter(clauses), None)
 
     clauses = []
     for name, values in allowed_values(conditions).items():
-        # Chroma's $in takes values of one type.
+        # Chroma tells 1 from 1.0, and its $in takes values of one type.
+        whole = [value for value in values if type(value) in (int, float) and float(value).is_integer()]
+        values = [*values, *(float(each) if type(each) is int else int(each) for each in whole if in_lists)]
         groups = [[value for value in values if type(value) is kind] for kind in (str, bool, int, float)]
-        clauses.append(joined("$or", [{name: {"$in": group}} for group in groups if group]))
+        tests: list[Any] = [{name: {"$in": group}} for group in groups if group]
+        tests += [{name: {"$contains": value}} for value in values if in_lists]
+        clauses.append(joined("$or", tests))
     return joined("$and", clauses)

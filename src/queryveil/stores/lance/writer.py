@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from queryveil.core.progress import say
 from queryveil.errors import StoreError
-from queryveil.stores.lance.reader import connect, open_table, own_metric
+from queryveil.stores.lance.opening import connect, open_table, own_metric
 from queryveil.stores.layouts import MARK
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents, in_runs, pack_long_integers

@@ -3,20 +3,17 @@
 import json
 import logging
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 from queryveil.errors import StoreError, require
-from queryveil.stores.base import Scalar, StoreSettings
+from queryveil.stores.base import Filter, Scalar, StoreSettings
 from queryveil.stores.faults import StoreThrottle
-from queryveil.stores.filters import allowed_values
-from queryveil.stores.layouts import (
-    choose_text_field,
-    choose_vector_field,
-    no_collection,
-    retired_name,
-    to_rows,
-)
+from queryveil.stores.fields import SAMPLE_ROWS, choose_text_field, choose_vector_field
+from queryveil.stores.filters import allowed_values, sample_filtered
+from queryveil.stores.layouts import ID_FIELD, Layout, metadata_field, no_collection, retired_name
 from queryveil.stores.metrics import check_scores, known_metric
+from queryveil.stores.milvus.halves import HALF_TYPES, from_half, to_half
 from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
@@ -28,6 +25,11 @@ _MAX_ROWS = 16_384
 _MAX_REPLY_BYTES = 64_000_000
 _ROW_BYTES = 4096  # allowed for a row's text and metadata
 _SCAN_BATCH = 1000
+_CHANNEL = {
+    "grpc.enable_retries": 0,
+    "grpc.use_local_subchannel_pool": 1,  # or else channels share a connection, even across a fork
+    "grpc.keepalive_permit_without_calls": 0,  # a server may drop a client that pings while idle
+}
 _REPLACED = ("not loaded", "released", "not found", "not exist", "metric")
 
 
@@ -41,8 +43,7 @@ def connect(address: Address, timeout: float) -> Any:
         db_name=address.parts.path.strip("/"),
         timeout=timeout,
         dedicated=True,  # or else closing would close the application's own connection
-        # gRPC would otherwise resend by itself, and share one connection among channels, even after a fork.
-        grpc_options={"grpc.enable_retries": 0, "grpc.use_local_subchannel_pool": 1},
+        grpc_options=_CHANNEL,
     )
 
 
@@ -82,7 +83,7 @@ class Reader(Session):
             tuning["nprobe"] = min(int(self._index.get("nlist", 128)), max(32, limit // 8))
         (found,) = self._call(
             "search",
-            data=[vector.tolist()],
+            data=[to_half(vector, self._half) if self._half else vector.tolist()],
             anns_field=self._vector,
             filter=self._filter,
             limit=limit,
@@ -134,14 +135,16 @@ class Reader(Session):
         self._key = next(field["name"] for field in schema["fields"] if field.get("is_primary"))
         scalars = [name for name, kind in self._types.items() if "VECTOR" not in kind and name != self._key]
         vectors = [name for name, kind in self._types.items() if kind == "FLOAT_VECTOR"]
+        if settings.vector_field or not vectors:
+            vectors += [name for name, kind in self._types.items() if kind in HALF_TYPES]
         self._vector = choose_vector_field(settings.vector_field, vectors)
+        self._half = self._types[self._vector] if self._types[self._vector] in HALF_TYPES else None
+        objects = [name for name in scalars if self._types[name] == "JSON"]
+        self._metadata = metadata_field(objects, settings.layout_version)
         self.dimension = next(
             int(each["params"]["dim"]) for each in schema["fields"] if each["name"] == self._vector
         )
         self._output = [self._vector, *scalars, *(["$meta"] if schema.get("enable_dynamic_field") else [])]
-        self._filter = " and ".join(
-            self._condition(*each) for each in allowed_values(settings.filter).items()
-        )
 
         indexes = self._call("list_indexes", field_name=self._vector)
         if not indexes:
@@ -151,28 +154,41 @@ class Reader(Session):
         if self._call("get_load_state")["state"].name != "Loaded":
             self._call("load_collection")
 
-        strings = {name for name in scalars if self._types[name] in ("VARCHAR", "TEXT")}
-        if schema.get("enable_dynamic_field"):  # the text may be in a field that the schema does not list
-            for entity in self._call("query", limit=8, output_fields=self._output[1:]):
-                strings |= {name for name, value in dict(entity).items() if isinstance(value, str)}
-        self._text = choose_text_field(settings.text_field, strings - {self._key})
+        strings = [name for name in scalars if self._types[name] in ("VARCHAR", "TEXT")]
+        given = settings.text_field or ("text" if self._key == ID_FIELD else None)
+        sample, cautions = sample_filtered(partial(self._sample, settings.filter), settings.filter)
+        text = choose_text_field(given, strings, sample, by_name=settings.layout_version == 1)
+        self.layout = Layout(self._key, text, self._vector, self._metadata, cautions=cautions)
 
-    def _condition(self, name: str, values: list[Scalar]) -> str:
-        if name in self._types and name != "text":
-            target = name
-        elif self._types.get("metadata") == "JSON":
-            target = f"metadata[{_literal(name)}]"
+    def _sample(self, conditions: Filter | None, in_lists: bool) -> list[dict[str, Any]]:
+        """Some rows that pass the filter, whose form it settles."""
+        self._filter = " and ".join(
+            self._condition(*each, in_lists) for each in allowed_values(conditions).items()
+        )
+        found = self._call("query", filter=self._filter, limit=SAMPLE_ROWS, output_fields=self._output[1:])
+        return [{k: v for k, v in dict(entity).items() if k != self._key} for entity in found]
+
+    def _condition(self, name: str, values: list[Scalar], in_lists: bool) -> str:
+        if name in self._types and name not in ("text", self._metadata):
+            target, kind = name, self._types[name]
         else:
-            target = f"$meta[{_literal(name)}]"
-        return "(" + " or ".join(f"{target} == {_literal(value)}" for value in values) + ")"
+            target, kind = f"{self._metadata or '$meta'}[{_literal(name)}]", "JSON"
+        tests = [f"{target} == {_literal(value)}" for value in values if kind != "ARRAY"]
+        if kind == "ARRAY" or (kind == "JSON" and in_lists):
+            if target.startswith("$") and name.isidentifier() and name not in self._types:
+                target = name  # the same dynamic field, in the only spelling that Milvus Lite takes here
+            tests += [f"{kind.lower()}_contains({target}, {_literal(value)})" for value in values]
+        return f"({' or '.join(tests)})"
 
     def _rows(self, entities: list[dict[str, Any]]) -> Rows:
         ids = [entity.pop(self._key) for entity in entities]
-        vectors = [entity.pop(self._vector) for entity in entities]
+        vectors = [entity.pop(self._vector, None) for entity in entities]
+        if self._half:
+            vectors = [each and from_half(each, self._half) for each in vectors]
         for name in (name for name, kind in self._types.items() if kind == "ARRAY"):
             for entity in entities:
                 entity[name] = list(entity.get(name) or [])  # not protobuf's own container
-        return to_rows(ids, entities, vectors, self._text)
+        return self.layout.rows(ids, entities, vectors)
 
 
 def _literal(value: Scalar) -> str:

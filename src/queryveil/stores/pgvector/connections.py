@@ -65,8 +65,9 @@ def literal(text: str) -> str:
 
 class Connection(psycopg.Connection[Any]):
     @classmethod
-    def connect(cls, conninfo: str = "", *, ready: list[Self] | None = None, **options: Any) -> Self:
-        """`ready` holds connections to hand out before making any."""
+    def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        """The option `ready` holds connections to hand out before making any."""
+        ready: list[Self] = options.pop("ready", [])
         if ready:
             return ready.pop()
         connection = super().connect(conninfo, **options)

@@ -3,13 +3,14 @@
 import json
 import secrets
 import zlib
+from contextlib import closing
 from typing import Any
 
 from queryveil.core.progress import say, track
 from queryveil.errors import InputError, StoreError
 from queryveil.stores.layouts import MARK
-from queryveil.stores.pgvector.catalogue import split_name
-from queryveil.stores.pgvector.connections import connect, identifier, literal
+from queryveil.stores.pgvector.catalogue import find_table, split_name
+from queryveil.stores.pgvector.connections import Pool, connect, identifier, literal
 from queryveil.stores.pgvector.reader import OPERATOR_CLASSES, comment_for, encode_vector
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents, in_runs
@@ -38,6 +39,7 @@ class Writer(CollectionWriter):
         if len(self._name.encode()) > _MAX_NAME_BYTES:
             raise InputError(f"a PostgreSQL table's name may have at most {_MAX_NAME_BYTES} bytes")
         self._table = identifier(*self._schema, self._name)
+        self._server = address, timeout
         self._connection = connect(address, timeout)
 
     def is_foreign(self) -> bool:
@@ -46,11 +48,15 @@ class Writer(CollectionWriter):
         )
         if comments:
             return comments[0][0] not in map(comment_for, OPERATOR_CLASSES)
-        # A new table would hide a collection that LlamaIndex or LangChain keeps under this name.
-        if self._exists(identifier(*self._schema, f"data_{self._name.lower()}")):
-            return True
-        named = f"SELECT 1 FROM langchain_pg_collection WHERE name = {literal(self._name)}"
-        return self._exists("langchain_pg_collection") and bool(self._run(named).fetchall())
+        # A new table would hide a collection that another tool keeps under this name.
+        with closing(Pool(*self._server)) as pool:
+            try:
+                find_table(pool, ".".join([*self._schema, self._name]))
+            except StoreError as error:
+                if type(error) is StoreError:
+                    return False
+                raise
+        return True
 
     def replace(self, contents: Contents) -> None:
         staging = identifier(*self._schema, f"{MARK}_{secrets.token_hex(8)}")

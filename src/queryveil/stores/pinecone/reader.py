@@ -8,8 +8,9 @@ import numpy as np
 
 from queryveil.errors import StoreError, require
 from queryveil.stores.base import DEFAULT_COLLECTION
+from queryveil.stores.fields import SAMPLE_ROWS, choose_text_field
 from queryveil.stores.filters import allowed_values, matches
-from queryveil.stores.layouts import no_collection, sampled_text_field, to_rows
+from queryveil.stores.layouts import Layout, no_collection
 from queryveil.stores.metrics import check_scores, known_metric
 from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
@@ -35,6 +36,14 @@ def _set_up(client: Any, *, retries: bool) -> None:
         http._transport = plain
 
 
+def _check_kind(fields: dict[str, Any]) -> None:
+    """Only an index of dense vectors, the user's or Pinecone's own, serves `query`, `fetch` and `list`."""
+    if "_values" in fields or any(type(each).__name__ == "SemanticTextField" for each in fields.values()):
+        return
+    kind = "a sparse index" if "_sparse_values" in fields else "a document index (one made with schema=)"
+    raise StoreError(f"this is {kind}; queryveil reads only a vector index, made with dimension= and metric=")
+
+
 class Connection:
     def __init__(self, address: Address, timeout: float, *, retries: bool = True) -> None:
         key = address.key
@@ -48,6 +57,7 @@ class Connection:
             raise StoreError("there is no such index: create it in Pinecone first") from None
         finally:
             self._control.close()
+        _check_kind(described.schema.fields)
         self.metric = known_metric(described.metric, METRICS)
         self.dimension: int = described.dimension
         self.is_serverless = type(described.deployment).__name__ != "PodDeployment"
@@ -94,7 +104,9 @@ class Reader(Session):
             raise no_collection(name or _DEFAULT_NAMESPACES[1] for name in connection.namespaces())
         self._namespace = namespace
         self._filter = settings.filter
-        self._text = sampled_text_field(settings.text_field, connection.sample(namespace, 1, 8))
+        sample = connection.sample(namespace, 1, SAMPLE_ROWS)
+        text = choose_text_field(settings.text_field, [], sample, by_name=settings.layout_version == 1)
+        self.layout = Layout("Pinecone's id", text, "the values", None)
         clauses = [
             {"$or": [{name: {"$eq": value}} for value in values]}
             for name, values in allowed_values(settings.filter).items()
@@ -140,4 +152,4 @@ class Reader(Session):
 
     def _rows(self, records: list[Any]) -> Rows:
         metadata = [each.metadata or {} for each in records]
-        return to_rows([each.id for each in records], metadata, [each.values for each in records], self._text)
+        return self.layout.rows([each.id for each in records], metadata, [each.values for each in records])

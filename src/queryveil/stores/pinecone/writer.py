@@ -7,7 +7,7 @@ in the corpus are deleted last: a killed run loses no row, but leaves old and ne
 import json
 
 from queryveil.errors import StoreError
-from queryveil.stores.layouts import PACKED
+from queryveil.stores.nodes import PACKED
 from queryveil.stores.pinecone.reader import Connection
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents, Record, flatten, in_runs

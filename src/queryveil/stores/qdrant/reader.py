@@ -1,18 +1,14 @@
 """Qdrant, over HTTP."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from queryveil.errors import StoreError, require
-from queryveil.stores.base import Scalar
+from queryveil.stores.base import Scalar, StoreSettings
+from queryveil.stores.fields import SAMPLE_ROWS, choose_text_field, choose_vector_field
 from queryveil.stores.filters import allowed_values
-from queryveil.stores.layouts import (
-    choose_vector_field,
-    no_collection,
-    sampled_text_field,
-    to_rows,
-)
+from queryveil.stores.layouts import ID_FIELD, Layout, metadata_field, no_collection, objects_in
 from queryveil.stores.metrics import check_scores, known_metric
 from queryveil.stores.session import Session, Target
 from queryveil.stores.urls import Address
@@ -70,20 +66,26 @@ class Reader(Session):
         limits = strict.model_dump(exclude_none=True) if strict and strict.enabled else {}
         self.max_rows = limits.get("max_query_limit")
         self._max_ef = limits.get("search_max_hnsw_ef", math.inf)
+        self._may_be_exact = limits.get("search_allow_exact", True)
         self._exact = (
             (info.config.params.shard_number or 1) > 1
             and (info.points_count or 0) <= _EXACT_UP_TO
-            and limits.get("search_allow_exact", True)
+            and self._may_be_exact
         )
 
-        points, _ = client.scroll(self._name, limit=min(8, self.max_rows or 8))
+        points, _ = client.scroll(self._name, limit=min(SAMPLE_ROWS, self.max_rows or SAMPLE_ROWS))
         sample = [point.payload or {} for point in points]
-        self._text = sampled_text_field(settings.text_field, sample)
-        prefix = "metadata." if any(isinstance(each.get("metadata"), dict) for each in sample) else ""
-        conditions = [_condition(prefix, *each) for each in allowed_values(settings.filter).items()]
+        self.layout = _layout(settings, sample, self._vector)
+        indexed = None if limits.get("unindexed_filtering_retrieve", True) else info.payload_schema
+        conditions = [
+            _condition(_keys(name, self.layout, sample, indexed), values)
+            for name, values in allowed_values(settings.filter).items()
+        ]
         self._filter = models.Filter(must=conditions) if conditions else None
 
-    def count(self) -> int:
+    def count(self) -> int | None:
+        if not self._may_be_exact:
+            return None  # strict mode allows only an estimate, which would pass for added or lost rows
         return int(self._client.count(self._name, count_filter=self._filter).count)
 
     def search(self, vector: Vector, limit: int) -> Rows:
@@ -121,20 +123,57 @@ class Reader(Session):
         vectors = [
             each.vector.get(self._vector) if isinstance(each.vector, dict) else each.vector for each in points
         ]
-        points = [point for point, vector in zip(points, vectors, strict=True) if vector]
-        payloads = [point.payload or {} for point in points]
-        return to_rows([point.id for point in points], payloads, list(filter(None, vectors)), self._text)
+        return self.layout.rows(
+            [each.id for each in points], [each.payload or {} for each in points], vectors
+        )
 
 
-def _condition(prefix: str, name: str, values: list[Scalar]) -> Any:
+def _layout(settings: StoreSettings, sample: list[dict[str, Any]], vector: str) -> Layout:
+    is_ours = any(ID_FIELD in each for each in sample)
+    given = settings.text_field or ("text" if is_ours else None)
+    text = choose_text_field(given, [], sample, by_name=settings.layout_version == 1)
+    metadata = metadata_field(objects_in(sample), settings.layout_version)
+    vector = vector or "the only vector"
+    if metadata == "meta" and text.path == ("content",) and all("id" in each for each in sample):
+        return Layout("id", text, vector, metadata, id_field="id")  # Haystack's points have hashes for ids
+    return Layout(ID_FIELD if is_ours else "the point's id", text, vector, metadata)
+
+
+def _keys(
+    name: str, layout: Layout, sample: list[dict[str, Any]], indexed: Collection[str] | None
+) -> list[str]:
+    """Where a filter's field is: inside the metadata, beside it, or either if no sampled row shows which.
+
+    `indexed` lists the only keys that may be filtered on, if strict mode has that rule.
+    """
     if '"' in name or "\\" in name:
         raise StoreError(f"Qdrant cannot filter on a field named {name!r}")
-    key = f'{prefix}"{name}"'
+    keys = [f'"{name}"']
+    if layout.metadata:
+        inner = [each.get(layout.metadata) for each in sample]
+        inside = layout.id == ID_FIELD or any(isinstance(each, dict) and name in each for each in inner)
+        beside = layout.id != ID_FIELD and any(name in each for each in sample)
+        nested = [f"{layout.metadata}.{keys[0]}"]
+        keys = nested if inside else keys if beside else nested + keys
+    if indexed is None:
+        return keys
+    usable = [key for key in keys if key.replace('"', "") in {each.replace('"', "") for each in indexed}]
+    if not usable:
+        field = keys[0].replace('"', "")
+        raise StoreError(
+            f"Qdrant's strict mode filters only on indexed fields: create a payload index on {field!r}"
+        )
+    return usable
+
+
+def _condition(keys: list[str], values: list[Scalar]) -> Any:
+    """Qdrant itself lets a list pass if any member does."""
     return models.Filter(
         should=[
             models.FieldCondition(key=key, match=models.MatchValue(value=value))
             if isinstance(value, str | bool)
             else models.FieldCondition(key=key, range=models.Range(gte=value, lte=value))
+            for key in keys
             for value in values
         ]
     )

@@ -1,0 +1,106 @@
+"""The SQL that reads a table's rows, and turning its reply into them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from queryveil.stores.base import Filter, Scalar, StoreSettings
+from queryveil.stores.fields import SAMPLE_ROWS, choose_text_field, choose_vector_field
+from queryveil.stores.filters import allowed_values
+from queryveil.stores.layouts import MARK, Layout, metadata_field
+from queryveil.stores.nodes import parse_column
+from queryveil.stores.pgvector.catalogue import VECTOR_TYPES, Table
+from queryveil.stores.pgvector.connections import Columns, Pool, identifier, literal
+from queryveil.stores.pgvector.keys import Key
+from queryveil.types import Rows
+
+_STRINGS = ("text", "varchar", "bpchar", "citext")
+_JSON = ("json", "jsonb")
+_BINARY = ("bytea", "bit", "_bytea")
+_FOR_SEARCH_ONLY = (*VECTOR_TYPES, "sparsevec", "tsvector")
+_DIGEST_BYTES = 8
+
+
+class Selection:
+    """`select` and `source` make a statement whose columns `rows` reads. `digest` is SQL for a row's stamp."""
+
+    def __init__(self, pool: Pool, table: Table, settings: StoreSettings) -> None:
+        self._table = table
+        self.key = Key.of(table, settings.layout_version)
+        vector = choose_vector_field(settings.vector_field, table.of_type(*VECTOR_TYPES))
+        self._json = metadata_field(table.of_type(*_JSON), settings.layout_version)
+        skipped = {*self.key.only_ids, self._json, *table.of_type(*_BINARY, *_FOR_SEARCH_ONLY)}
+        self._others = [name for name in table.columns if name not in skipped]
+
+        self._narrow(vector, settings.filter)
+
+        strings = [name for name in table.of_type(*_STRINGS) if name not in self.key.only_ids]
+        given = settings.text_field or ("text" if table.comment.startswith(f"{MARK} ") else None)
+        sample = [] if given in strings else self._sample(pool)
+        text = choose_text_field(given, strings, sample, by_name=settings.layout_version == 1)
+        left_out = tuple(table.of_type(*_BINARY))
+        self.layout = Layout(self.key.description, text, vector, self._json, left_out=left_out)
+
+        # The text is most of a row, and is read fastest as it is, and not inside JSON.
+        self._text = text.path[0] if len(text.path) == 1 else None
+        self._others = [name for name in self._others if name != self._text]
+        self._narrow(vector, settings.filter)  # again: a filter is on metadata, even under the text's name
+        fields = ", ".join([identifier(self._text) if self._text else "NULL::text", *self._documents()])
+        values = f"{identifier(vector)}::{table.extension_schema}.vector"
+        content = f"convert_to(ROW({fields})::text, 'UTF8') || {table.extension_schema}.vector_send({values})"
+        self.digest = f"substr(sha256({content}), 1, {_DIGEST_BYTES})"
+        self.id = self.key.expression(self.digest)
+        self.select = f"SELECT {self.id}, {values}, {fields}"
+
+    def rows(self, columns: Columns) -> Rows:
+        ids, vectors, texts, *documents = columns
+        records = list(self._records(documents))
+        if self._text:
+            for record, text in zip(records, texts, strict=True):
+                record[self._text] = text.decode()
+        # A vector's header is as wide as a float, so the column is one matrix with a column to drop.
+        matrix = np.frombuffer(b"".join(vectors), ">f4").reshape(len(ids), -1 if ids else 0)[:, 1:]
+        return self.layout.rows(map(bytes.decode, ids), records, matrix.astype(np.float32))
+
+    def _narrow(self, vector: str, wanted: Filter | None) -> None:
+        conditions = [self._condition(*each) for each in allowed_values(wanted).items()]
+        conditions = [f"{identifier(vector)} IS NOT NULL", *filter(None, [self._table.scope]), *conditions]
+        self.source = f"FROM {self._table.name} WHERE {' AND '.join(conditions)}"
+        self.filtered = len(conditions) > 1
+
+    def _documents(self) -> list[str]:
+        """SQL for the other columns as one JSON object, and for the metadata column."""
+        others = ", ".join(map(identifier, self._others))
+        return [
+            f"(SELECT to_json(other.*)::text FROM (SELECT {others}) AS other)" if others else "NULL::text",
+            f"{identifier(self._json)}::text" if self._json else "NULL::text",
+        ]
+
+    def _records(self, documents: Columns) -> Iterator[dict[str, Any]]:
+        others, metadata = (list(map(bytes.decode, column)) for column in documents)
+        for own, entry in zip(
+            parse_column("a column", others), parse_column(self._json or "", metadata), strict=True
+        ):
+            yield (own or {}) | ({self._json: entry} if self._json else {})
+
+    def _sample(self, pool: Pool) -> list[dict[str, Any]]:
+        found = pool.run((f"SELECT {', '.join(self._documents())} {self.source} LIMIT {SAMPLE_ROWS}", []))
+        return list(self._records(found))
+
+    def _condition(self, name: str, values: list[Scalar]) -> str:
+        """A list passes if any member does. JSON is tested by containment, which a GIN index can answer."""
+        if self._json and name not in self._others:
+            forms = [{name: form} for value in values for form in (value, [value])]
+            tests = [f"{identifier(self._json)}::jsonb @> {literal(json.dumps(form))}" for form in forms]
+            return f"({' OR '.join(tests)})"
+        column, kind = identifier(name), self._table.columns.get(name, {"type": ""})["type"]
+        texts = [literal(value if isinstance(value, str) else json.dumps(value)) for value in values]
+        if kind in _JSON:  # an array contains each of its members
+            tests = [f"{column}::jsonb @> {literal(json.dumps(value))}" for value in values]
+        elif kind.startswith("_"):  # how PostgreSQL names the type of an array
+            tests = [f"{text} = ANY({column})" for text in texts]
+        else:
+            tests = [f"{column} IN ({', '.join(texts)})"]
+        return f"({' OR '.join(tests)})"
