@@ -35,23 +35,22 @@ def fit_alignment(
     if kind in HIDDEN_LAYERS:
         require("torch", "train", f"--align {kind}")  # before the slow part
     evidence = Evidence(on_device(encoder, options.device), snapshot, bought, options)
-    alignment, reason = _fit(kind, encoder, evidence, options)
-    return FittedAlignment(alignment, reason)
+    return _fit(kind, encoder, evidence, options)
 
 
 def _fit(
     kind: str | None, encoder: Encoder, evidence: Evidence, options: AlignOptions
-) -> tuple[Alignment, str]:
+) -> FittedAlignment:
     agreement, lead = 0.0, ""
     if kind in (None, "none"):
         if not len(evidence) and evidence.dimension in (None, encoder.dimension):
-            return NoAlignment(), _UNCHECKED
+            return FittedAlignment(NoAlignment(), _UNCHECKED)
         if evidence.dimension == encoder.dimension:
             agreement = identity.agreement(evidence.probes(identity.PROBES))
         elif len(evidence) and (resize := find_resize(evidence.probes(identity.PROBES), encoder.name)):
             return resize
         if agreement >= identity.NEAR or kind == "none":
-            return NoAlignment(), identity.verdict(agreement, encoder, evidence.dimension)
+            return FittedAlignment(NoAlignment(), identity.verdict(agreement, encoder, evidence.dimension))
         lead = f"The store was not embedded with {encoder.name}. "
 
     if len(evidence) < _FEWEST_PAIRS and evidence.share < 1:
@@ -67,11 +66,12 @@ def _fit(
         ranked = sorted(choice.scores.items(), key=lambda item: (item[0] != alignment.kind, -item[1]))
         scores = ", ".join(f"{name} {score:.2f}" for name, score in ranked)
         detail = f" Held-out retrieval, on {choice.queries}: {scores}."
+        words_weight = choice.words_weight
     else:
         alignment, rows, bought = _fit_named(kind, evidence, options)
-        detail = ""
+        detail, words_weight = "", 1.0
     if isinstance(alignment, NoAlignment):
-        return (
+        return FittedAlignment(
             alignment,
             f"The store's vectors are like {encoder.name}'s, and no map did better than none.{detail}",
         )
@@ -82,7 +82,8 @@ def _fit(
         detail += " No gain came from the provider's vectors, so they were left out."
     if rows + bought < encoder.dimension and not (rows and evidence.share == 1):
         detail += f" WARNING: with fewer pairs than dimensions ({encoder.dimension}), expect poor hits."
-    return alignment, f"{lead}Fitted a {alignment.kind} map on {' and '.join(sources)}.{detail}"
+    reason = f"{lead}Fitted a {alignment.kind} map on {' and '.join(sources)}.{detail}"
+    return FittedAlignment(alignment, reason, words_weight)
 
 
 def _fit_named(kind: str, evidence: Evidence, options: AlignOptions) -> tuple[Alignment, int, int]:

@@ -3,16 +3,13 @@
 from dataclasses import dataclass, replace
 
 from queryveil.alignment import Alignment, NoAlignment
-from queryveil.fitting.alignment.evidence import Evidence
+from queryveil.fitting.alignment.evidence import PHRASES, Evidence
 from queryveil.fitting.alignment.examples import Examples
-from queryveil.fitting.alignment.lexical import fit_table, with_words
+from queryveil.fitting.alignment.lexical import fit_table, table_weight, with_words
 from queryveil.fitting.alignment.maps import CLOSED_FORM
 
-# Words favour the rows that the table has seen, so they weigh less where it has seen fewer. Real queries
-# set these numbers: on phrases cut from the rows, the best weight depends on how the phrases are cut.
-_FULL_WEIGHT, _LEAST_WEIGHT = 0.75, 0.25
-
 _ROWS, _BOUGHT, _BOTH = "rows", "bought", "both"
+_MOST_WORDS_WEIGHT = 2.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +21,16 @@ class Choice:
     bought: int
     scores: dict[str, float]
     queries: str
+
+    @property
+    def words_weight(self) -> float:
+        """How much BM25 is to count in hybrid ranking: the worse the map retrieved, the more.
+
+        Bought pairs are scored by another measure, for which this rule has not been tried.
+        """
+        if self.queries != PHRASES:
+            return 1.0
+        return 1 / max(self.scores[self.alignment.kind], 1 / _MOST_WORDS_WEIGHT)
 
 
 def choose(evidence: Evidence, *, only_lexical: bool = False, or_none: bool = False) -> Choice:
@@ -50,7 +57,7 @@ def choose(evidence: Evidence, *, only_lexical: bool = False, or_none: bool = Fa
 
     words = trial.worded
     if table := fit_table(words.texts, words.vectors):
-        weight = max(_LEAST_WEIGHT, _FULL_WEIGHT * evidence.share)
+        weight = table_weight(len(words.texts), evidence.share)
         scores["lexical"] = held_out.score(with_words(tried[kind, source], table, weight, words.vectors))
         if only_lexical or scores["lexical"] > scores[kind]:
             words = evidence.rows if evidence.rows.texts else evidence.bought

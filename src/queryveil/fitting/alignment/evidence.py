@@ -18,6 +18,7 @@ from queryveil.types import Embedder, Indices, Matrix, Metric
 
 DEFAULT_PAIRS = 100_000
 DEFAULT_EMBEDDED = 2_000  # of the pairs; a laptop embeds some 20 passages a second
+PHRASES = "phrases cut from the rows"
 _FEWEST_ROWS_TO_JUDGE_BY = 20
 
 
@@ -96,7 +97,7 @@ class Evidence:
         for row, query in dict(zip(asked[sources].tolist(), texts, strict=True)).items():
             worded[row] = _without(worded[row], query)
         unseen = Pairs([worded[i] for i in kept], self.rows.vectors[kept], "document")
-        return Trial(held_out, rows.take(kept[kept < len(rows)]), bought, unseen, "phrases cut from the rows")
+        return Trial(held_out, rows.take(kept[kept < len(rows)]), bought, unseen, PHRASES)
 
     def _pick(self, pairs: Pairs, positions: Indices) -> Pairs:
         vectors: Matrix = np.asarray(pairs.vectors[positions], dtype=np.float32)

@@ -56,7 +56,8 @@ class Pairs:
 
 @dataclass(frozen=True)
 class FittedAlignment:
-    """`reason` tells the user what was chosen and why."""
+    """`reason` tells the user what was chosen and why. `words_weight` is BM25's in hybrid ranking."""
 
     alignment: Alignment
     reason: str
+    words_weight: float = 1.0
