@@ -8,6 +8,7 @@ import pytest
 import queryveil
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import AlignOptions, Pairs, fit_alignment
+from queryveil.profile import Profile
 from queryveil.stores.snapshot import Snapshot
 
 
@@ -62,6 +63,16 @@ def test_words_find_rows_that_the_local_vector_cannot(other_model, e5_store):
     assert chosen.alignment.kind == "lexical"
     rotated = fit("procrustes", other_model, e5_store)
     assert titles_found(other_model, chosen, e5_store) > titles_found(other_model, rotated, e5_store) + 0.3
+
+
+def test_words_count_for_more_behind_a_weaker_map(encoder, other_model, sample, e5_store, tmp_path):
+    weak, strong = fit(None, other_model, e5_store, pairs=20), fit(None, encoder, e5_store)
+    assert 2 >= weak.words_weight > strong.words_weight >= fit(None, encoder, sample).words_weight == 1
+    bought = Pairs(e5_store.rows.texts, e5_store.vectors, "document")
+    assert fit(None, other_model, None, bought).words_weight == 1  # such rows are ranked without the map
+
+    queryveil.fit(e5_store, other_model.source, tmp_path, guard="none", fetch=20, pairs=20)
+    assert Profile.load(tmp_path).ranking(1).words_weight == pytest.approx(weak.words_weight, abs=0.05)
 
 
 def test_none_is_refused_for_another_model_of_the_same_size(encoder, e5_store):

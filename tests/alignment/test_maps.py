@@ -85,6 +85,20 @@ def test_a_table_past_its_size_limit_keeps_the_commonest_words(monkeypatch):
     assert table.codes.nbytes == 16 and table.direction("toes").any()
 
 
+def test_a_table_of_many_rows_follows_them_less_closely_and_weighs_less(monkeypatch):
+    texts = [f"word{n} word{n + 1} word{n + 2}" for n in range(40)]
+    vectors = unit(normal(40, 64))
+
+    def closeness():
+        table = lexical.fit_table(texts, vectors)
+        return np.mean([table.direction(text) @ vector for text, vector in zip(texts, vectors, strict=True)])
+
+    close, weight = closeness(), lexical.table_weight(40, 1)
+    monkeypatch.setattr(lexical, "_FEW_ROWS", 4)
+    assert 0 < closeness() < close - 0.05
+    assert (weight, lexical.table_weight(16, 1), lexical.table_weight(40, 1)) == (0.75, 0.375, 0.25)
+
+
 def test_the_loss_is_equation_7():
     import torch
 

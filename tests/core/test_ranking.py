@@ -89,6 +89,12 @@ def test_hybrid_lifts_the_row_with_the_querys_rare_word():
     assert ranked(documents, vectors, "invoice zx9041", Ranking(1))[0].id == "1"
 
 
+def test_the_words_weight_settles_a_row_on_which_words_and_vector_disagree():
+    documents, vectors = ["terms", "invoice"], np.float32([[1, 0], [0, 1]])
+    for weight, best in (0.5, "0"), (2, "1"):
+        assert ranked(documents, vectors, "invoice", Ranking(1, words_weight=weight))[0].id == best
+
+
 def test_words_count_in_every_row_and_k_never_changes_the_order():
     documents = [f"leaflet HXV-{1000 + number}" for number in range(400)]
     vectors = np.float32([[1, number / 400] for number in range(400)])  # the last is the furthest

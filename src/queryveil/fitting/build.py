@@ -97,6 +97,7 @@ def _fit(settled: Settled, out: Path) -> FitReport:
     profile = Profile(
         encoder=encoder,
         alignment=found.fitted.alignment,
+        words_weight=found.fitted.words_weight,
         guard=fitted.guard,
         lexicon=found.counts.lexicon(),
         store=store,

@@ -63,6 +63,7 @@ class Profile:
     recall_goal: float | None = None  # what the guard is held to, by a refit that keeps it and by `check`
     withholding: Vocabulary | None = None  # None withholds only what is declared
     landmarks: Landmarks | None = None
+    words_weight: float = 1.0  # BM25's in hybrid ranking; more behind a map that measured weak
     checksum: str = ""
 
     def embed(self, queries: Iterable[Query], secrets: Secrets = None) -> Queries:
@@ -114,7 +115,7 @@ class Profile:
         check_choice("rank", rank, RANKS)
         conditions = None if where is None else check_filter(where)
         reader = (self.cross_encoder or default_cross_encoder()) if rank == "cross-encoder" else None
-        return Ranking(k, rank != "vector", reader, conditions)
+        return Ranking(k, rank != "vector", reader, conditions, self.words_weight)
 
     def _truncated(self, subject: str) -> str:
         return f"{subject} truncated to the encoder's {self.encoder.recipe.max_tokens} tokens"
@@ -143,6 +144,7 @@ class Profile:
             "provider": self.provider,
             "fit_settings": self.fit_settings,
             "recall_goal": self.recall_goal,
+            "words_weight": self.words_weight,
         }
         parts = {name: part.save() for name in _LOADERS if (part := getattr(self, name)) is not None}
         return replace(self, checksum=storage.write(Path(folder), settings, parts))
@@ -164,6 +166,7 @@ class Profile:
                 provider=settings["provider"],
                 fit_settings=settings.get("fit_settings"),
                 recall_goal=settings.get("recall_goal"),
+                words_weight=settings.get("words_weight", 1.0),
                 checksum=settings["checksum"],
             )
         except (KeyError, TypeError, ValueError) as error:

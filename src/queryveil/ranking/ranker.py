@@ -36,11 +36,12 @@ class Ranking:
     words: bool = True
     cross_encoder: CrossEncoder | None = None
     where: Filter | None = None
+    words_weight: float = 1.0  # where the vector's is 1
 
     def page(self, candidates: Candidates, query: Encoded) -> Page:
         scored = candidates.score(query, self.where, words=self.words and bool(query.text))
         reader = self.cross_encoder if query.text else None
-        scores = _fused(scored)
+        scores = _fused(scored, self.words_weight)
         best = top(scores, max(self.k, CROSS_ENCODER_DEPTH) if reader else self.k)
         rows, scores = scored.take(best), scores[best]
         if reader and len(best):
@@ -65,10 +66,10 @@ def report_shortfalls(pages: Sequence[Page]) -> None:
             warn(message)
 
 
-def _fused(scored: Scored) -> Vector:
+def _fused(scored: Scored, words_weight: float) -> Vector:
     if scored.words is None or not len(scored.words):
         return scored.similarities
-    return _standing(scored.similarities) + _standing(scored.words)
+    return _standing(scored.similarities) + words_weight * _standing(scored.words)
 
 
 def _standing(scores: Vector) -> Vector:

@@ -38,9 +38,7 @@ def fit_alignment(
     return _fit(kind, encoder, evidence, options)
 
 
-def _fit(
-    kind: str | None, encoder: Encoder, evidence: Evidence, options: AlignOptions
-) -> FittedAlignment:
+def _fit(kind: str | None, encoder: Encoder, evidence: Evidence, options: AlignOptions) -> FittedAlignment:
     agreement, lead = 0.0, ""
     if kind in (None, "none"):
         if not len(evidence) and evidence.dimension in (None, encoder.dimension):
