@@ -46,11 +46,13 @@ class Collection:
         """What the provider would make of the queries' plaintext."""
         return embed_public(self.provider, self.texts)
 
-    def without_answers_in(self, ids):
-        """The same store, with only the queries for which none of `ids` is relevant."""
+    def answered_within(self, ids, most):
+        """The same store, with up to `most` of the queries whose relevant rows are all among `ids`."""
         qrels = self.judged.qrels
-        kept = [q for q in self.judged.queries if not any(qrels[q][id_] > 0 for id_ in ids & qrels[q].keys())]
+        kept = [q for q in self.judged.queries if all(id_ in ids for id_, grade in qrels[q].items() if grade)]
+        kept = [kept[i] for i in sorted(np.random.default_rng(0).permutation(len(kept))[:most])]
         subset = copy.copy(self)
+        subset._lexicon = self._lexicon
         subset.judged = replace(self.judged, queries={q: self.judged.queries[q] for q in kept})
         subset.texts = list(subset.judged.queries.values())
         subset.true_vectors = embed_public(self.provider, subset.texts)
@@ -63,12 +65,12 @@ class Collection:
         cosine = (unit(vectors) * unit(self.true_vectors)).sum(axis=1).mean()
         return self._score(run, MEASURES) | {"cosine": float(cosine)}
 
-    def score_hybrid(self, vectors):
+    def score_hybrid(self, vectors, words_weight=1.0):
         """nDCG@10 after the client's hybrid ranking of the nearest `FETCH` rows."""
-        run = []
+        ranking, run = Ranking(11, words_weight=words_weight), []
         for text, vector in zip(self.texts, vectors, strict=True):
             reply = Reply(self.store.search(vector, FETCH), "cosine", self._lexicon, self.provider)
-            hits = Ranking(11).page(reply, Encoded(text, vector, vector)).hits
+            hits = ranking.page(reply, Encoded(text, vector, vector)).hits
             run.append([hit.id for hit in hits])
         return self._score(run, ["nDCG@10"])["nDCG@10"]
 

@@ -15,23 +15,24 @@ from queryveil.fitting.alignment.examples import usable
 from queryveil.stores.snapshot import Snapshot
 
 FEW_PAIRS = 1000
-SEEN = 0.8  # of a growing store's rows
+SEEN = 0.9  # of a growing store's rows
+MOST_QUERIES = 1000  # of each group, in a growing store
 
 
 def rows(collections, provider, arguments):
     """The default, and the named kinds with every row embedded."""
     for collection in collections:
         true, fitted_on = collection.true_vectors, collection.rows_to_fit_on
-        yield collection.name, "provider", collection.score(true) | {"hybrid": collection.score_hybrid(true)}
+        yield collection.name, "provider", _figures(collection, true)
         for model in arguments.local:
             encoder = Encoder.load(model)
             local = embed_public(on_device(encoder, arguments.device), collection.texts)
             named = [(kind, len(fitted_on)) for kind in ("procrustes", "linear", "mlp-small")]
             for kind, pairs in [(None, None), *named]:
                 options = options_from(arguments, pairs)
-                alignment = fit_alignment(kind, encoder, fitted_on, None, options).alignment
-                vectors = alignment.apply(collection.texts, local)
-                figures = collection.score(vectors) | {"hybrid": collection.score_hybrid(vectors)}
+                figures = _map_figures(
+                    collection, fit_alignment(kind, encoder, fitted_on, None, options), local
+                )
                 yield collection.name, f"{short(model)}/rows/{kind or 'default'}", figures
 
 
@@ -61,21 +62,23 @@ def default(collections, provider, arguments):
 
 
 def growth(collections, provider, arguments):
-    """Fit on most of the rows, then score only the queries whose answers were all added afterwards."""
+    """Fit on most of the rows, search them all, and score apart the queries answered by old and new rows."""
     encoder = Encoder.load(arguments.local[0])
     for collection in collections:
         every = collection.rows_to_fit_on.rows
         seen = every.take(np.random.default_rng(0).permutation(len(every))[: int(SEEN * len(every))].tolist())
-        later = collection.without_answers_in(set(seen.ids))
-        local = embed_public(on_device(encoder, arguments.device), later.texts)
-        for kind in None, "procrustes":
-            alignment = fit_alignment(kind, encoder, Snapshot(seen), None, options_from(arguments)).alignment
-            vectors = alignment.apply(later.texts, local)
-            figures = later.score(vectors) | {
-                "hybrid": later.score_hybrid(vectors),
-                "queries": len(later.texts),
-            }
-            yield collection.name, f"added later/{kind or 'default'}", figures
+        maps = {
+            kind or "default": fit_alignment(kind, encoder, Snapshot(seen), None, options_from(arguments))
+            for kind in (None, "procrustes")
+        }
+        for group, ids in ("fitted on", set(seen.ids)), ("added later", set(every.ids) - set(seen.ids)):
+            asked = collection.answered_within(ids, MOST_QUERIES)
+            if not asked.texts:
+                continue
+            local = embed_public(on_device(encoder, arguments.device), asked.texts)
+            yield collection.name, f"{group}/provider", _figures(asked, asked.true_vectors)
+            for name, fitted in maps.items():
+                yield collection.name, f"{group}/{name}", _map_figures(asked, fitted, local)
 
 
 def tuning(collections, provider, arguments):
@@ -93,5 +96,14 @@ def tuning(collections, provider, arguments):
             words = start.weight * np.stack([start.table.direction(text) for text in collection.texts])
             for label, towards in ("tuned", directions), ("tuned with words", directions + words):
                 vectors = start.centre + start.spread * unit(towards)
-                figures = collection.score(vectors) | {"hybrid": collection.score_hybrid(vectors)}
-                yield collection.name, f"{label}/{name}", figures
+                yield collection.name, f"{label}/{name}", _figures(collection, vectors)
+
+
+def _map_figures(collection, fitted, local):
+    vectors = fitted.alignment.apply(collection.texts, local)
+    return _figures(collection, vectors, fitted.words_weight) | {"kind": fitted.alignment.kind}
+
+
+def _figures(collection, vectors, words_weight=1.0):
+    hybrid = collection.score_hybrid(vectors, words_weight)
+    return collection.score(vectors) | {"hybrid": hybrid, "queries": len(vectors), "words": words_weight}

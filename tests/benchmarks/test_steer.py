@@ -50,9 +50,9 @@ def test_one_command_writes_the_tables_and_figures(beir, tiny_model, tmp_path):
     through_fit = json.loads((tmp_path / "default.health.json").read_text())["fit/all"]
     assert through_fit["nDCG@10"] == pytest.approx(paper["provider"]["nDCG@10"])
 
-    assert (
-        0 < json.loads((tmp_path / "growth.health.json").read_text())["added later/default"]["queries"] < 15
-    )
+    growth = json.loads((tmp_path / "growth.health.json").read_text())
+    old, new = (growth[f"{group}/default"]["queries"] for group in ("fitted on", "added later"))
+    assert 0 < new < old and old + new == 30
     assert json.loads((tmp_path / "tuning.health.json").read_text())["tuned with words/all"]["nDCG@10"] > 0.8
 
     assert f"| nDCG@10 | {paper['provider']['nDCG@10']:.3f} |" in (tmp_path / "table1.md").read_text()
