@@ -44,7 +44,14 @@ def command(
     text_field: Annotated[str | None, _option(_STORE, "The field that holds a row's text.")] = None,
     vector_field: Annotated[str | None, _option(_STORE, "The field or named vector to search.")] = None,
     timeout: Annotated[float | None, _option(_STORE, "Seconds to wait for the store.", 10)] = None,
-    guard: Annotated[str | None, _option(_GUARD, "anchor, entroguard, gaussian or none.", "anchor")] = None,
+    guard: Annotated[
+        str | None,
+        _option(
+            _GUARD,
+            "anchor, none, or entroguard or gaussian, which fall to an attacker who retrains.",
+            "anchor",
+        ),
+    ] = None,
     withhold: Annotated[
         str | None,
         _option(
