@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from queryveil.errors import StoreError
 from queryveil.stores.fields import Path, TextChoice, listed
 from queryveil.stores.nodes import NODE_FIELD, node_text, tidy
-from queryveil.types import Rows
+from queryveil.types import Rows, Vector
 
 MARK = "queryveil"
 """Labels a collection that `index` made, and so may replace."""
@@ -38,33 +39,24 @@ class Layout:
     left_out: tuple[str, ...] = ()  # fields whose values metadata cannot hold
     cautions: tuple[str, ...] = ()
 
-    def rows(self, ids: Iterable[object], records: Iterable[Mapping[str, Any]], vectors: Any) -> Rows:
-        """`vectors` is an array, or a list in which a row with no vector has None. That row is left out."""
-        each: Iterable[tuple[object, Mapping[str, Any], Any]] = zip(ids, records, vectors, strict=True)
+    def rows(self, ids: Iterable[object], records: Iterable[dict[str, Any]], vectors: Any) -> Rows:
+        """Uses up `records`. `vectors` is an array, or a list with None for a row that is to be left out."""
+        pairs = list(zip(ids, records, strict=True))
         if isinstance(vectors, list):
-            each = [row for row in each if row[2] is not None and len(row[2])]
-            vectors = [row[2] for row in each]
+            usable = [vector is not None and len(vector) > 0 for vector in vectors]
+            pairs, vectors = list(compress(pairs, usable)), list(compress(vectors, usable))
+        matrix = np.asarray(vectors, dtype=np.float32).reshape(len(pairs), -1 if pairs else 0)
+        # A store with no schema may have rows of several tools.
+        nests = [*filter(None, [self.metadata]), *METADATA_FIELDS]
         names, texts, metadata = [], [], []
-        for id_, record, vector in each:
-            fields = dict(record)
+        for place, (id_, fields) in enumerate(pairs):
             id_ = fields.pop(self.id_field, id_)
-            names.append(_made_id(record, vector) if id_ is None else str(id_))
+            names.append(_made_id(fields, matrix[place]) if id_ is None else str(id_))
             texts.append(_take_text(fields, self.text.path))
-            metadata.append(tidy(self._lifted(fields)))
-        matrix = np.asarray(vectors, dtype=np.float32).reshape(len(names), -1 if names else 0)
+            if self.metadata == "meta":
+                fields = {k: v for k, v in fields.items() if v is not None or k not in _HAYSTACK_FIELDS}
+            metadata.append(tidy(_lifted(fields, nests)))
         return Rows(names, texts, metadata, matrix)
-
-    def _lifted(self, fields: dict[str, Any]) -> dict[str, Any]:
-        if self.metadata == "meta":
-            fields = {k: v for k, v in fields.items() if v is not None or k not in _HAYSTACK_FIELDS}
-        for name in (
-            self.metadata,
-            *METADATA_FIELDS,
-        ):  # a store with no schema may have rows of several tools
-            if name in fields and isinstance(fields[name], dict | None):
-                inner = fields.pop(name)
-                return fields | inner if inner else fields
-        return fields
 
 
 def metadata_field(objects: Collection[str], version: int) -> str | None:
@@ -88,20 +80,30 @@ def no_collection(names: Iterable[str]) -> StoreError:
     return StoreError(f"there is no such collection; {hint}")
 
 
+def _lifted(fields: dict[str, Any], nests: list[str]) -> dict[str, Any]:
+    """`fields` with the keys of the first of `nests` that it has moved up beside them."""
+    for name in nests:
+        inner = fields.get(name, False)
+        if inner is None or isinstance(inner, dict):
+            del fields[name]
+            return (fields | inner if fields else inner) if inner else fields
+    return fields
+
+
 def _take_text(fields: dict[str, Any], path: Path) -> str:
-    """Remove the text from `fields`, whose inner objects are copied and not changed."""
+    """Remove the text from `fields`, with any object that held nothing else."""
     name = path[0]
     if len(path) == 1:
         return node_text(fields.get(name)) if name == NODE_FIELD else str(fields.pop(name, None) or "")
     if not isinstance(fields.get(name), dict):
         return ""
-    fields[name] = dict(fields[name])
     text = _take_text(fields[name], path[1:])
     if not fields[name]:
         del fields[name]
     return text
 
 
-def _made_id(record: Mapping[str, Any], vector: Any) -> str:
-    content = json.dumps(record, default=str).encode() + np.asarray(vector, dtype=np.float32).tobytes()
-    return MADE_ID + hashlib.sha256(content).hexdigest()[:16]
+def _made_id(record: Mapping[str, Any], vector: Vector) -> str:
+    return (
+        MADE_ID + hashlib.sha256(json.dumps(record, default=str).encode() + vector.tobytes()).hexdigest()[:16]
+    )

@@ -8,7 +8,7 @@ import logging
 import math
 import os
 import selectors
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import Any, Self, TypeAlias
@@ -77,26 +77,35 @@ class Connection(psycopg.Connection[Any]):
     def run(self, statements: Sequence[Statement], seconds: float) -> list[Columns]:
         """Run `statements` as one transaction, and return each one's columns. Close after an error."""
         libpq, deadline, results = self.pgconn, monotonic() + seconds, []
+        selector = selectors.DefaultSelector()
+
+        def wait(event: int) -> None:
+            selector.modify(libpq.socket, event)
+            left = deadline - monotonic()
+            if left <= 0 or not selector.select(left):
+                raise StoreFault(f"timed out after {seconds:g} s")
+
         try:
+            selector.register(libpq.socket, selectors.EVENT_READ)
             for sql, parameters in statements:
                 formats = [_BINARY] * len(parameters)
                 libpq.send_query_params(sql.encode(), parameters, None, formats, _BINARY)
             libpq.pipeline_sync()
             while libpq.flush():
-                self._wait(selectors.EVENT_WRITE, deadline)
+                wait(selectors.EVENT_WRITE)
             for _ in statements:
-                results.append(self._next_result(deadline))
-                self._next_result(deadline)  # None ends each statement
-            self._next_result(deadline)  # the sync
+                results.append(self._next_result(wait))
+                self._next_result(wait)  # None ends each statement
+            self._next_result(wait)  # the sync
         except psycopg.OperationalError as error:
             raise StaleSession(str(error)) from None
-        except TimeoutError:
-            raise StoreFault(f"timed out after {seconds:g} s") from None
+        finally:
+            selector.close()
         return list(map(_columns, results))
 
-    def _next_result(self, deadline: float) -> Any:
+    def _next_result(self, wait: Callable[[int], None]) -> Any:
         while self.pgconn.is_busy():
-            self._wait(selectors.EVENT_READ, deadline)
+            wait(selectors.EVENT_READ)
             self.pgconn.consume_input()
         result = self.pgconn.get_result()
         if result is not None and result.status == psycopg.pq.ExecStatus.FATAL_ERROR:
@@ -104,13 +113,6 @@ class Connection(psycopg.Connection[Any]):
             failure = _FAILURES.get(result.error_field(_FIELD.SQLSTATE), StoreError)
             raise failure(message.decode(errors="replace"))
         return result
-
-    def _wait(self, event: int, deadline: float) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self.pgconn.socket, event)
-            seconds = deadline - monotonic()
-            if seconds <= 0 or not selector.select(seconds):
-                raise TimeoutError
 
 
 class Pool(ConnectionPool[Connection]):

@@ -1,7 +1,6 @@
 """The SQL that reads a table's rows, and turning its reply into them."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ class Selection:
 
     def __init__(self, pool: Pool, table: Table, settings: StoreSettings) -> None:
         self._table = table
+        self._text: str | None = None
         self.key = Key.of(table, settings.layout_version)
         vector = choose_vector_field(settings.vector_field, table.of_type(*VECTOR_TYPES))
         self._json = metadata_field(table.of_type(*_JSON), settings.layout_version)
@@ -47,7 +47,7 @@ class Selection:
         self._text = text.path[0] if len(text.path) == 1 else None
         self._others = [name for name in self._others if name != self._text]
         self._narrow(vector, settings.filter)  # again: a filter is on metadata, even under the text's name
-        fields = ", ".join([identifier(self._text) if self._text else "NULL::text", *self._documents()])
+        fields = self._fields()
         values = f"{identifier(vector)}::{table.extension_schema}.vector"
         content = f"convert_to(ROW({fields})::text, 'UTF8') || {table.extension_schema}.vector_send({values})"
         self.digest = f"substr(sha256({content}), 1, {_DIGEST_BYTES})"
@@ -55,11 +55,8 @@ class Selection:
         self.select = f"SELECT {self.id}, {values}, {fields}"
 
     def rows(self, columns: Columns) -> Rows:
-        ids, vectors, texts, *documents = columns
-        records = list(self._records(documents))
-        if self._text:
-            for record, text in zip(records, texts, strict=True):
-                record[self._text] = text.decode()
+        ids, vectors, *fields = columns
+        records = self._records(fields)
         # A vector's header is as wide as a float, so the column is one matrix with a column to drop.
         matrix = np.frombuffer(b"".join(vectors), ">f4").reshape(len(ids), -1 if ids else 0)[:, 1:]
         return self.layout.rows(map(bytes.decode, ids), records, matrix.astype(np.float32))
@@ -70,24 +67,28 @@ class Selection:
         self.source = f"FROM {self._table.name} WHERE {' AND '.join(conditions)}"
         self.filtered = len(conditions) > 1
 
-    def _documents(self) -> list[str]:
-        """SQL for the other columns as one JSON object, and for the metadata column."""
+    def _fields(self) -> str:
+        """SQL for those that there are of: the other columns as one JSON object, the metadata, and the text."""
         others = ", ".join(map(identifier, self._others))
-        return [
-            f"(SELECT to_json(other.*)::text FROM (SELECT {others}) AS other)" if others else "NULL::text",
-            f"{identifier(self._json)}::text" if self._json else "NULL::text",
-        ]
+        fields = [f"(SELECT to_json(other.*)::text FROM (SELECT {others}) AS other)"] if others else []
+        fields += [f"{identifier(name)}::text" for name in (self._json, self._text) if name]
+        return ", ".join(fields)
 
-    def _records(self, documents: Columns) -> Iterator[dict[str, Any]]:
-        others, metadata = (list(map(bytes.decode, column)) for column in documents)
-        for own, entry in zip(
-            parse_column("a column", others), parse_column(self._json or "", metadata), strict=True
-        ):
-            yield (own or {}) | ({self._json: entry} if self._json else {})
+    def _records(self, fields: Columns) -> list[dict[str, Any]]:
+        columns = [list(map(bytes.decode, column)) for column in fields]
+        records = parse_column("a column", columns.pop(0)) if self._others else [{} for _ in columns[0]]
+        if self._json:
+            for record, entry in zip(records, parse_column(self._json, columns[0]), strict=True):
+                record[self._json] = entry
+        if self._text:
+            for record, text in zip(records, columns[-1], strict=True):
+                record[self._text] = text
+        return records
 
     def _sample(self, pool: Pool) -> list[dict[str, Any]]:
-        found = pool.run((f"SELECT {', '.join(self._documents())} {self.source} LIMIT {SAMPLE_ROWS}", []))
-        return list(self._records(found))
+        if not self._fields():
+            return []
+        return self._records(pool.run((f"SELECT {self._fields()} {self.source} LIMIT {SAMPLE_ROWS}", [])))
 
     def _condition(self, name: str, values: list[Scalar]) -> str:
         """A list passes if any member does. JSON is tested by containment, which a GIN index can answer."""
