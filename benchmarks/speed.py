@@ -94,7 +94,7 @@ def main():
         steps = {
             "sentence-transformers encode": habit["model"].encode,
             "fastembed embed": fastembed_on(profile, Path(folder)),
-            "queryveil encode": lambda text: cold._profile.encoder.encode([text]),
+            "queryveil encode": lambda text: profile.encoder.encode([text]),
             "queryveil protect": lambda text: cold.protect([text]),
             "baseline search": habit["search"],
             "queryveil search, cached": warm.search,

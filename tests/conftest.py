@@ -50,6 +50,14 @@ def profile_dir(sample_store, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def copy_dir(sample_store, tmp_path_factory):
+    """A whole copy of `sample_store`. Copy it before changing it."""
+    path = tmp_path_factory.mktemp("copy")
+    queryveil.fit(sample_store, out=path, keep="all")
+    return path
+
+
+@pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """A one-layer, 32-wide sentence-transformers model with random weights and a ready ONNX file."""
     import torch

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from queryveil.evaluation import evaluate
     from queryveil.evaluation.check import check
     from queryveil.fitting.build import fit
+    from queryveil.fitting.sync import sync
     from queryveil.indexing import index
     from queryveil.stores.base import Store
     from queryveil.types import Hit
@@ -44,6 +45,7 @@ __all__ = [
     "evaluate",
     "fit",
     "index",
+    "sync",
 ]
 
 # Imported on first use, so that a search does not wait for what only fitting and auditing need.
@@ -56,6 +58,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "fit": "fitting.build",
     "index": "indexing",
+    "sync": "fitting.sync",
 }
 
 

@@ -8,7 +8,8 @@ from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
 from queryveil.profile import Profile, Query
 from queryveil.profile.explanation import Explanation, explain
 from queryveil.ranking import Page, Ranking, report_shortfalls
-from queryveil.sources import Source, SourceOptions, open_source
+from queryveil.sources import Source, SourceOptions
+from queryveil.sources.following import Follower
 from queryveil.sources.opening import StoreArgument
 from queryveil.stores.base import DEFAULT_TIMEOUT, Store
 from queryveil.types import Hit, Matrix, Queries
@@ -29,13 +30,13 @@ def answer(profile: Profile, source: Source, private: Queries, ranking: Ranking)
 class Client:
     """Searches a store without showing it the query. Make one with `Client.open`.
 
-    It is safe across threads, and in a forked process.
+    It is safe across threads and forks. It follows a refit or a sync of its folder, unless that would send more.
     """
 
     def __init__(
         self, profile: Profile, store: StoreArgument = None, options: SourceOptions | None = None
     ) -> None:
-        self._profile, self._source = profile, open_source(profile, store, options)
+        self._follower = Follower(profile, store, options)
 
     @classmethod
     def open(
@@ -48,16 +49,18 @@ class Client:
         cache_mb: float = DEFAULT_CACHE_MEGABYTES,
         cache_seconds: float = DEFAULT_CACHE_SECONDS,
         log: str | Path | None = None,
+        max_age: float | None = None,
     ) -> Self:
         """Load the profile in a folder. The store is first contacted by a search.
 
         `store` (a URL or a `Store`) and `collection` replace the profile's. `timeout` is in seconds.
         Replies are kept for `cache_seconds`, up to `cache_mb` megabytes; 0 keeps none. `log` names a file
-        that gains a JSON line per request: time, place in the profile's table, and profile checksum.
+        that gains a JSON line per request: time, place in the profile's table, and profile checksum. A search
+        from a copy that was synced more than `max_age` seconds ago raises `ProfileError`.
 
         Raises `ProfileError` if the profile is missing, damaged or too new.
         """
-        options = SourceOptions(collection, timeout, cache_mb, cache_seconds, log)
+        options = SourceOptions(collection, timeout, cache_mb, cache_seconds, log, max_age)
         return cls(Profile.load(profile), store, options)
 
     def search(
@@ -93,24 +96,26 @@ class Client:
 
         `secrets` is one list for all the queries, or a list for each.
         """
-        ranking = self._profile.ranking(k, rank, where)
-        pages = answer(self._profile, self._source, self._profile.embed(queries, secrets), ranking)
+        opened = self._follower.now()
+        ranking = opened.profile.ranking(k, rank, where)
+        pages = answer(opened.profile, opened.source, opened.profile.embed(queries, secrets), ranking)
         # Only now: where warnings are errors, stopping earlier would show the store which query fell short.
         report_shortfalls(pages)
         return [page.hits for page in pages]
 
     def protect(self, queries: Iterable[Query], *, secrets: Secrets = None) -> Matrix:
         """What a search would send: float32, a row per query. Nothing is sent."""
-        private = self._profile.embed(queries, secrets)
-        return self._profile.guard.protect(private.texts, private.exact)
+        profile = self._follower.now().profile
+        private = profile.embed(queries, secrets)
+        return profile.guard.protect(private.texts, private.exact)
 
     def explain(self, query: Query, *, secrets: Secrets = None) -> Explanation:
         """What is withheld from a query, its request, and the rows nearest to that. Nothing is sent."""
-        return explain(self._profile, query, secrets)
+        return explain(self._follower.now().profile, query, secrets)
 
     def close(self) -> None:
         """Release the store's connections."""
-        self._source.close()
+        self._follower.close()
 
     def __enter__(self) -> Self:
         return self

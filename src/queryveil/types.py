@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Vector: TypeAlias = NDArray[np.float32]  # (dimension,)
 Matrix: TypeAlias = NDArray[np.float32]  # (rows, dimension)
 Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]  # (rows,)
 Metric: TypeAlias = Literal["cosine", "dot", "l2"]
 Role: TypeAlias = Literal["query", "document"]
 

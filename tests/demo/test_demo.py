@@ -40,14 +40,15 @@ def test_the_command_runs_anywhere_without_extras_and_leaves_nothing_behind(tmp_
     said = " ".join(result.stdout.split())
     for words in ("not medical advice", "1. Coming off antidepressants", "The provider saw", "A short audit"):
         assert words in said
+    assert said.count("│ nothing") == len(run.QUERIES)
     assert "the topic may be the secret" in said
     assert not list(tmp_path.glob("queryveil*"))
 
 
 @pytest.fixture(scope="module")
-def demo(profile_dir, sample):
+def demo(profile_dir, copy_dir, sample):
     report = SimpleNamespace(fetch=60, recall=0.8, bytes_per_search=100_000)
-    return run.Demo(Profile.load(profile_dir), report, sample)
+    return run.Demo(Profile.load(profile_dir), report, sample, copy_dir)
 
 
 def test_what_is_shown_as_seen_is_what_the_store_received(demo, monkeypatch):

@@ -1,8 +1,6 @@
 """What really leaves the machine during a search."""
 
 import json
-import os
-import subprocess
 import sys
 
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 
 import queryveil
 from queryveil import Client
-from tests.servers import program
+from tests.network import run_watched
 
 pytestmark = pytest.mark.parametrize("kind", ["pgvector", "chroma"])
 
@@ -20,36 +18,6 @@ QUERIES = [
     for who in ("Zebulon Quartermaine:", "Ottoline Featherstonehaugh:", "Bartholomew Okonkwo:")
 ]
 WORDS = {word.strip(":").lower() for query in QUERIES for word in query.split()}
-
-# Sees what Python's audit hooks cannot: the connections of libpq, ONNX Runtime and other native code.
-LOG_CONNECTIONS = r"""
-#define _GNU_SOURCE
-#include <arpa/inet.h>
-#include <dlfcn.h>
-#include <errno.h>
-#include <netdb.h>
-#include <stdio.h>
-#include <string.h>
-
-int connect(int fd, const struct sockaddr *to, socklen_t size) {
-    const struct sockaddr_in *ip = (const void *)to;
-    if (to->sa_family == AF_INET && ip->sin_addr.s_addr == htonl(INADDR_LOOPBACK)) {
-        fprintf(stderr, "NETWORK port %d\n", ntohs(ip->sin_port));
-    } else if (to->sa_family != AF_UNIX) {
-        fprintf(stderr, "NETWORK elsewhere\n");
-        return errno = EPERM, -1;
-    }
-    return ((typeof(&connect))dlsym(RTLD_NEXT, "connect"))(fd, to, size);
-}
-
-int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **out) {
-    if (host && strcmp(host, "127.0.0.1")) {
-        fprintf(stderr, "NETWORK name %s\n", host);
-        return EAI_FAIL;
-    }
-    return ((typeof(&getaddrinfo))dlsym(RTLD_NEXT, "getaddrinfo"))(host, port, hints, out);
-}
-"""
 
 
 @pytest.fixture
@@ -106,22 +74,11 @@ def test_a_cached_anchor_sends_nothing(stores, kind, profile):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD")
 def test_the_command_connects_to_nothing_but_the_store(stores, kind, profile, tmp_path):
-    library = tmp_path / "log_connections.so"
-    compile_it = [program("cc"), "-shared", "-fPIC", "-o", library, "-x", "c", "-", "-ldl"]
-    subprocess.run(compile_it, input=LOG_CONNECTIONS.encode(), check=True)
-    # A bare environment: no model cache, and none of the variables that turn telemetry off.
-    environment = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "LD_PRELOAD": str(library)}
     with stores.behind_proxy(kind) as (proxy, url):
         options = ["--profile", profile, "--store", url, "--collection", "wire", "--json"]
-        done = subprocess.run(
-            [sys.executable, "-m", "queryveil", "search", *options],
-            input="\n".join(QUERIES),
-            env=environment,
-            capture_output=True,
-            text=True,
-        )
+        command = [sys.executable, "-m", "queryveil", "search", *options]
+        output, connections = run_watched(command, tmp_path, "\n".join(QUERIES))
         sent = proxy.take().lower()
-    assert done.returncode == 0, done.stderr
-    assert len(done.stdout.splitlines()) == len(QUERIES)
-    assert {line for line in done.stderr.splitlines() if "NETWORK" in line} == {f"NETWORK port {proxy.port}"}
+    assert len(output.splitlines()) == len(QUERIES)
+    assert connections == {f"NETWORK port {proxy.port}"}
     assert not [word for word in WORDS if word.encode() in sent]

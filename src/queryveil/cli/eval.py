@@ -43,5 +43,7 @@ def command(
             print(f"{name:<12}{value:>12.4f}{result['unprotected'][name]:>13.4f}")
     print(f"Recall: {result['recall']:.3f} of the exact vector's top 10 was among the fetched rows")
     print(f"Overlap with the unprotected top 10: {result['overlap@10']:.3f}")
-    if not result["snapshot_complete"]:
+    if result["baseline"] == "copy":
+        print("The store could not be read, so these figures compare the copy with its own rows.")
+    elif not result["snapshot_complete"]:
         print("The store cannot be read whole, so the unprotected side saw only a sample of it.")

@@ -30,6 +30,10 @@ def command(
     model: Annotated[
         str | None, _option(None, "A sentence-transformers model, by hub name or folder.", "all-MiniLM-L6-v2")
     ] = None,
+    keep: Annotated[
+        str | None,
+        _option(None, "Keep a copy, so that a search sends nothing: all, a size (with --texts) or none."),
+    ] = None,
     bits: Annotated[int | None, _option(None, "The most a search may reveal, 0 to 16.")] = None,
     recall: Annotated[float | None, _option(None, "Find the fewest bits that reach this recall.")] = None,
     fetch: Annotated[

@@ -29,6 +29,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RankOption = Annotated[str, typer.Option(help="vector, hybrid or cross-encoder.")]
 TimeoutOption = Annotated[float, typer.Option(help="Seconds to wait for the store.")]
 LogOption = Annotated[Path | None, typer.Option(help="Append time, anchor and profile checksum per request.")]
+MaxAgeOption = Annotated[
+    float | None, typer.Option(help="Refuse a copy that was synced more than this many seconds ago.")
+]
+STORE_VARIABLE = "QUERYVEIL_STORE"
 QUERIES_HELP = "A file with one query a line, or JSON Lines with a text field and any secrets."
 
 

@@ -11,6 +11,7 @@ from queryveil.cli.options import (
     QUERIES_HELP,
     JsonOption,
     LogOption,
+    MaxAgeOption,
     OtherCollectionOption,
     OtherStoreOption,
     ProfileOption,
@@ -41,6 +42,7 @@ def command(
     ] = False,
     as_json: JsonOption = False,
     log: LogOption = None,
+    max_age: MaxAgeOption = None,
     timeout: TimeoutOption = DEFAULT_TIMEOUT,
 ) -> None:
     """Search without showing the store the query."""
@@ -51,7 +53,7 @@ def command(
     conditions = parse_filter("--where", where)
     asked = _asked(text, queries)
     texts = asked.texts
-    options = SourceOptions(collection, timeout, cache_mb=0, log=log, hang_up=True)
+    options = SourceOptions(collection, timeout, cache_mb=0, log=log, max_age=max_age, hang_up=True)
     with Client(Profile.load(profile), store, options) as client:
         if explain:
             for query, secrets in zip(texts, asked.secrets, strict=True):

@@ -1,21 +1,23 @@
 """`queryveil serve`."""
 
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Annotated
 
 import typer
 
+from queryveil.cli.clock import syncing_every
 from queryveil.cli.options import (
     LogOption,
+    MaxAgeOption,
     OtherCollectionOption,
     OtherStoreOption,
     ProfileOption,
     TimeoutOption,
 )
-from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
+from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS, MAX_SYNC_SECONDS
 from queryveil.core.progress import disclose, say
-from queryveil.errors import StoreError, require
+from queryveil.errors import InputError, StoreError, require
 from queryveil.server.access import TOKEN_VARIABLE, Access, is_loopback
 from queryveil.stores.base import DEFAULT_TIMEOUT
 
@@ -35,10 +37,24 @@ def command(
         float, typer.Option(help="How long to keep fetched rows.")
     ] = DEFAULT_CACHE_SECONDS,
     log: LogOption = None,
+    sync_every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Run `queryveil sync` now, and then this often.")
+    ] = None,
+    max_age: MaxAgeOption = None,
     timeout: TimeoutOption = DEFAULT_TIMEOUT,
 ) -> None:
     """Answer POST /search over HTTP. Callers share a cache, so run one server per trust domain."""
     access = Access(host, os.environ.get(TOKEN_VARIABLE))
+    clock: AbstractContextManager[None] = nullcontext()
+    if sync_every is not None:
+        if not 0 < sync_every <= MAX_SYNC_SECONDS:
+            raise InputError(f"--sync-every must be above 0 and at most {MAX_SYNC_SECONDS:,} seconds")
+        flags = [
+            f"--profile={profile}",
+            f"--timeout={timeout}",
+            *([f"--collection={collection}"] if collection else []),
+        ]
+        clock = syncing_every(sync_every, flags, store)
     for module in ("fastapi", "uvicorn"):
         require(module, "serve", "queryveil serve")
     from queryveil.client import Client
@@ -52,12 +68,13 @@ def command(
         cache_mb=cache_mb,
         cache_seconds=cache_seconds,
         log=log,
+        max_age=max_age,
     ) as client:
         try:
-            client._source.probe()  # refuses a bad URL now, not at the first search
+            client._follower.now().source.probe()  # refuses a bad URL now, not at the first search
         except StoreError as error:  # the store may only be starting later than this service
             disclose(f"warning: searches will fail until this is mended: {error}")
-        with access.listen(port) as listener, suppress(KeyboardInterrupt):
+        with access.listen(port) as listener, suppress(KeyboardInterrupt), clock:
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             if not is_loopback(host):
                 disclose("warning: queries and the token reach this address unencrypted; put TLS in front.")

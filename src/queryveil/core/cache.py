@@ -44,3 +44,12 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or f"cannot write it all ({error})", str(path)) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def revision(path: Path) -> tuple[int, int] | None:
+    """What changes whenever `replacing` puts a new file at `path`. None if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns

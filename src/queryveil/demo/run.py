@@ -35,6 +35,7 @@ class Demo:
     profile: Profile
     report: FitReport
     snapshot: Snapshot
+    copy: Path  # the folder of a profile that keeps a copy
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,22 +44,24 @@ class Search:
     hits: list[str]
     anchor: int
     near_anchor: list[str]
+    hits_from_copy: list[str]
 
 
 @contextmanager
 def prepared() -> Iterator[Demo]:
-    """A LanceDB store and an anchor profile on it, both deleted on leaving."""
+    """A LanceDB store, with an anchor profile and a copy of it, all deleted on leaving."""
     rows = sample_rows()
     rows = replace(rows, vectors=embed_public(Encoder.load(DEFAULT_MODEL), rows.texts, "document"))
     with TemporaryDirectory(prefix="queryveil-demo-") as scratch:
-        store, folder = Path(scratch, "store"), Path(scratch, "profile")
+        store, folder, copy = (Path(scratch, name) for name in ("store", "profile", "copy"))
         index(rows, str(store))
         log.disabled = True  # fit's notices are about a user's own store and texts
         try:
             report = fit(store, DEFAULT_MODEL, folder, bits=BITS, fetch=FETCH)
+            fit(store, DEFAULT_MODEL, copy, keep="all")
         finally:
             log.disabled = False
-        yield Demo(Profile.load(folder), report, Snapshot(rows))
+        yield Demo(Profile.load(folder), report, Snapshot(rows), copy)
 
 
 def search(demo: Demo, queries: Sequence[str]) -> list[Search]:
@@ -68,12 +71,15 @@ def search(demo: Demo, queries: Sequence[str]) -> list[Search]:
     sent = {number: request for request in plan for number in request.serves}
     with Client(demo.profile) as client:
         pages = client.search_many(queries, SHOWN)
+    with Client.open(demo.copy) as client:
+        copied = client.search_many(queries, SHOWN)
     return [
         Search(
             query,
             hits=[hit.metadata["title"] for hit in pages[number]],
             anchor=sent[number].key or 0,
             near_anchor=list(map(demo.snapshot.search(sent[number].payload, SHOWN).title, range(SHOWN))),
+            hits_from_copy=[hit.metadata["title"] for hit in copied[number]],
         )
         for number, query in enumerate(queries)
     ]

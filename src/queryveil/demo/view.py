@@ -10,40 +10,36 @@ from rich.text import Text
 from queryveil.core.terminal import printable
 from queryveil.demo.corpus import LABEL
 from queryveil.demo.run import BITS, Demo, Search
+from queryveil.guards import CopyGuard
 
 
 def searches(demo: Demo, results: Sequence[Search]) -> Group:
     report = demo.report
-    table = Table(box=box.SQUARE, show_lines=True, expand=True)
-    for heading in (
-        "Your query\n(never sent)",
-        "Your hits\n(ranked here)",
-        "The provider saw\n(titles nearest to it)",
-    ):
-        table.add_column(heading, ratio=1, overflow="fold")
+    live, copied = _table("The provider saw\n(titles nearest to it)"), _table("The provider saw")
     for each in results:
-        table.add_row(
-            Text(printable(each.query)),
-            _listed([f"{place}." for place in range(1, len(each.hits) + 1)], each.hits, "green"),
-            Group(
-                Text(f"anchor {each.anchor + 1} of {2**BITS}", "bold yellow"),
-                _listed(["-"] * len(each.near_anchor), each.near_anchor, "yellow"),
-            ),
+        anchor = Group(
+            Text(f"anchor {each.anchor + 1} of {2**BITS}", "bold yellow"),
+            _listed(["-"] * len(each.near_anchor), each.near_anchor, "yellow"),
         )
+        live.add_row(Text(printable(each.query)), _hits(each.hits), anchor)
+        copied.add_row(Text(printable(each.query)), _hits(each.hits_from_copy), Text("nothing", "bold green"))
     return Group(
-        _heading("Private search"),
+        _heading("Asking the store, through anchors"),
         Text(
             f"The store holds {len(demo.snapshot)} health passages ({LABEL}). In place of your query, "
             f"a search sends one of {2**BITS} fixed vectors, the anchors, and gets back the {report.fetch} "
             "nearest rows. Those are ranked on this machine."
         ),
-        table,
+        live,
         Text(
             f"On public test queries, {report.recall:.0%} of the unprotected top 10 was among the fetched "
             f"rows. A search pulls about {report.bytes_per_search / 1000:,.0f} kB."
         ),
         _heading("What stays visible"),
         Text(demo.profile.guard.caveat()),
+        _heading("Searching a copy, if you may keep one"),
+        copied,
+        Text(CopyGuard("demo").caveat()),
     )
 
 
@@ -53,9 +49,20 @@ def audit(summary: str) -> Group:
         Text(summary),
         _heading("Next, with your own documents"),
         Text("queryveil index CORPUS --store store/"),
-        Text("queryveil fit --store store/ --out profile/"),
+        Text("queryveil fit --store store/ --out profile/ [--keep all]"),
         Text("queryveil search --profile profile/"),
     )
+
+
+def _table(seen: str) -> Table:
+    table = Table(box=box.SQUARE, show_lines=True, expand=True)
+    for heading in ("Your query\n(never sent)", "Your hits\n(ranked here)", seen):
+        table.add_column(heading, ratio=1, overflow="fold")
+    return table
+
+
+def _hits(titles: Sequence[str]) -> Table:
+    return _listed([f"{place}." for place in range(1, len(titles) + 1)], titles, "green")
 
 
 def _heading(words: str) -> Text:

@@ -1,7 +1,9 @@
 """`check`: whether a profile still fits its store. Only the profile's public canaries are sent."""
 
+from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -9,10 +11,12 @@ import numpy as np
 
 from queryveil.errors import InputError, StoreError
 from queryveil.evaluation.drift import Drift, observe
+from queryveil.fitting.guards.copy import crawl, home_of
 from queryveil.profile import Profile
-from queryveil.sampling.recall import RecallTest
+from queryveil.sampling.recall import SLACK, RecallTest
 from queryveil.sources.opening import open_store
 from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo
+from queryveil.syncing.reading import Reading
 
 _ESTIMATE_NOISE = 0.05  # an approximate index may answer the same search a little differently
 _MOST_MOVED = 0.1  # a few edited rows have new vectors in any living store
@@ -22,7 +26,7 @@ _MISSED = "below the goal"
 
 @dataclass(frozen=True)
 class Finding:
-    name: Literal["size", "vectors", "recall"]
+    name: Literal["size", "vectors", "recall", "rows"]
     status: Literal["ok", "changed", "unknown"]
     detail: str
 
@@ -46,6 +50,8 @@ class CheckReport:
             advice = "Searches may give wrong rows. Run fit again, with --new-anchors if the model changed."
         elif any(finding.detail.startswith(_MISSED) for finding in self.findings):
             advice = "Run fit again with --new-anchors or a larger --fetch, or accept less with --recall."
+        elif "rows" in self._changed():
+            advice = "Run sync."
         elif not self.ok:
             advice = "Run fit again. It keeps the anchor table unless you pass --new-anchors."
         return "\n".join([*(f"{f.name:<8} {f.status:<8} {f.detail}" for f in self.findings), advice])
@@ -71,9 +77,11 @@ def check(
     fitted = Profile.load(profile)
     with closing(open_store(fitted, store, collection, timeout)) as backend:
         info = backend.describe()
+        if not fitted.guard.sends:
+            return CheckReport(_copy_findings(fitted, backend, info, max_growth))
         if info.rows == 0:
             raise StoreError("the collection is empty, or no row passes its filter")
-        if other_space := _other_space(fitted.info, info):
+        if other_space := info.other_space_than(fitted.info):
             drift = Drift(rows=info.rows)
             vectors = Finding("vectors", "changed", f"re-embedded: {other_space}")
         else:
@@ -88,10 +96,24 @@ def check(
     return CheckReport([_size(fitted.info.rows, drift, vectors, max_growth), vectors, recall])
 
 
-def _other_space(before: StoreInfo, now: StoreInfo) -> str:
-    if now.dimension not in (None, before.dimension):
-        return f"{now.dimension} dimensions, was {before.dimension}"
-    return f"the metric is {now.metric}, was {before.metric}" if now.metric != before.metric else ""
+def _copy_findings(profile: Profile, backend: Backend, info: StoreInfo, allowed: float) -> list[Finding]:
+    """A copy goes on serving a row that was changed or removed, so one such row fails."""
+    if other_space := info.other_space_than(profile.info):
+        return [Finding("vectors", "changed", f"re-embedded: {other_space}")]
+    edition, _ = home_of(profile).open()
+    held, reading = edition.rows.marks(), Reading(backend, may_be_empty=info.rows == 0)
+    if not reading.stamped:
+        deque(reading.unknown((), partial(crawl, profile, backend)), maxlen=0)
+    outdated, ids = reading.outdated(held), set(reading.present.values())
+    changed = sum(mark in outdated and id_ in ids for id_, mark in held)
+    known = {mark for _, mark in held}.union(edition.passed().tolist())
+    new = sum(mark not in known for mark in reading.present) - changed
+    detail = f"{new:,} new, {changed:,} changed, {len(outdated) - changed:,} gone"
+    if not edition.knows_passed:
+        new, detail = 0, f"{detail.partition(', ')[2]}; this copy is too small to list the rows it left out"
+    if not reading.whole:
+        detail += ", among the rows that searching met"
+    return [Finding("rows", "changed" if outdated or new > allowed * len(known) else "ok", detail)]
 
 
 def _size(before: int | None, drift: Drift, vectors: Finding, allowed: float) -> Finding:
@@ -125,7 +147,7 @@ def _vectors(drift: Drift, canaries: int) -> Finding:
 
 def _recall(profile: Profile, now: float, allowed: float) -> Finding:
     figures = f"{now:.2f}, was {profile.recall:.2f}, on {len(profile.canaries.queries)} canary queries"
-    if profile.recall_goal is not None and max(now, profile.recall) < profile.recall_goal:
+    if profile.recall_goal is not None and max(now, profile.recall) < profile.recall_goal - SLACK:
         return Finding("recall", "changed", f"{_MISSED} of {profile.recall_goal}: {figures}")
     if now < profile.recall - allowed:
         return Finding("recall", "changed", f"lost recall: {figures}")

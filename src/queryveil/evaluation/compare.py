@@ -11,8 +11,10 @@ import numpy as np
 from queryveil.alignment import Aligned
 from queryveil.client import answer
 from queryveil.core.progress import say
-from queryveil.errors import InputError, require
+from queryveil.errors import InputError, StoreError, require, warn
 from queryveil.evaluation.retrieval import score_run
+from queryveil.fitting.guards.copy import home_of
+from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import NoGuard
 from queryveil.profile import Profile
 from queryveil.ranking import Ranking
@@ -21,7 +23,7 @@ from queryveil.readers.queries import read_queries
 from queryveil.sampling.recall import TOP, recall_of
 from queryveil.sampling.snapshots import take_snapshot
 from queryveil.sources import Source, SourceOptions, open_source
-from queryveil.sources.opening import open_store
+from queryveil.sources.opening import StoreArgument, open_store
 from queryveil.stores.base import Backend, Store
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Queries
@@ -44,7 +46,7 @@ def evaluate(
     The result has `recall` (the share of the exact vector's top 10 among the fetched rows), `overlap@10`
     (with the unprotected top 10 under the same `rank`) and, with judgements, `protected` and `unprotected`
     scores. The store sees only what a search would send: the unprotected side runs on a local snapshot.
-    `log` is as for `Client.open`.
+    Its `baseline` is "store", or "copy" where a copy's store cannot be read. `log` is as for `Client.open`.
     """
     if (beir is None) == (queries is None):
         raise InputError("give either a BEIR folder (--beir) or queries (--queries)")
@@ -63,18 +65,34 @@ def evaluate(
     loaded = Profile.load(profile)
     ranking = loaded.ranking(min(loaded.fetch, 101), rank)  # one spare, for a query that is itself a row
     private = loaded.embed(texts, secrets)  # before the store is opened, which could otherwise time it
-    with closing(open_store(loaded, store, collection)) as backend:
-        snapshot = take_snapshot(backend, loaded.info, Aligned(loaded.encoder, loaded.alignment))
+    snapshot, baseline = _unprotected_rows(loaded, store, collection)
     if judged and not {id_ for ids in judged.qrels.values() for id_ in ids} & set(snapshot.rows.ids):
         raise InputError(f"no document judged in {beir} is in the store: is it the right collection?")
     options = SourceOptions(collection, cache_mb=0, log=log, hang_up=True)
     with closing(open_source(loaded, store, options)) as source:
         figures, runs = compare(loaded, source, snapshot, private, ranking)
-    result = {"queries": len(texts), "rank": rank, **figures}
+    result = {"queries": len(texts), "rank": rank, "baseline": baseline, **figures}
     if judged:
         for side, run in runs.items():
             result[side] = score_run(dict(zip(judged.queries, run, strict=True)), judged.qrels, _MEASURES)
     return result
+
+
+def _unprotected_rows(profile: Profile, store: StoreArgument, collection: str | None) -> tuple[Snapshot, str]:
+    """A copy is judged against its store, or against its own rows where the store is out of reach."""
+    try:
+        with closing(open_store(profile, store, collection)) as backend:
+            return take_snapshot(backend, profile.info, Aligned(profile.encoder, profile.alignment)), "store"
+    except (StoreError, InputError) as error:
+        if profile.guard.sends or store is not None:
+            raise
+        warn(f"the unprotected side uses the copy's own rows, which hides what the copy lacks: {error}")
+    edition, _ = home_of(profile).open()
+    rows = edition.rows.take(range(len(edition)))
+    vectors = edition.coding.codec.decode(edition.vectors.codes(np.arange(len(edition))))
+    if edition.coding.reembedded:
+        vectors = profile.alignment.apply(rows.texts, vectors)
+    return Snapshot(replace(rows, vectors=vectors), edition.coding.metric, complete=False), "copy"
 
 
 def compare(
@@ -82,6 +100,8 @@ def compare(
 ) -> tuple[dict[str, Any], dict[str, list[list[str]]]]:
     """The figures that need no judgements, and both sides' ranked ids."""
     plain = replace(profile, guard=NoGuard(), info=snapshot.describe())
+    if ranking.words and not profile.guard.sends:  # a copy's word statistics are in its own index
+        plain = replace(plain, lexicon=TermCounts.of(snapshot.rows.texts).lexicon())
     say(f"Searching {len(private):,} queries through the guard")
     ranked = answer(profile, source, private, ranking)
     say("Searching them unprotected, on a local snapshot")

@@ -26,6 +26,7 @@ def ignored_flags(settings: FitSettings, given: Collection[str]) -> dict[str, st
     """The flags that have no effect under these settings, each with the reason.
 
     A limit that was `given` is refused instead: whoever asks for one must not get a profile without it.
+    A copy is within every limit.
     """
     own = fitting_for(settings.guard).flags
     ignored = {
@@ -34,7 +35,7 @@ def ignored_flags(settings: FitSettings, given: Collection[str]) -> dict[str, st
         for name in fitting_for(kind).flags
         if name not in own
     }
-    if any(name in ignored and name in given for name in _LIMITS):
+    if settings.keep is None and any(name in ignored and name in given for name in _LIMITS):
         raise InputError(
             f"--bits and --recall belong to the anchor guard; {settings.guard!r} sets no limit in bits"
         )

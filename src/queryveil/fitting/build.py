@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from queryveil.fitting.guards import fitting_for
 from queryveil.fitting.providers import buy_vectors, provider_name
 from queryveil.fitting.refit import Settled, settle
 from queryveil.fitting.report import FitReport
+from queryveil.fitting.saving import sweep_copies, writing
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.summary import summarise
 from queryveil.fitting.survey import Survey, survey
-from queryveil.profile import Profile, storage
-from queryveil.profile.landmarks import Landmarks
+from queryveil.profile import Profile
 from queryveil.stores.base import Backend, Store, StoreInfo
+from queryveil.syncing.reading import Reading
 from queryveil.types import Metric
 from queryveil.withholding import MODES, Vocabulary
 
@@ -35,6 +37,7 @@ def fit(
     provider: str | Callable[[list[str]], Any] | None = None,
     texts: str | Path | Sequence[str] | None = None,
     device: str | None = None,
+    keep: str | int | None = None,
     guard: str | None = None,
     withhold: str | None = None,
     bits: int | None = None,
@@ -67,14 +70,14 @@ def fit(
     file or a list. The provider may see `texts`, so they must not be private queries.
 
     With no `store`, the profile in `out` is fitted again with all its settings but those given. With its
-    own `store`, only its collection, fields, metric, filter, model and `withhold` are inherited;
-    `filter={}` clears.
+    own `store`, only its collection, fields, metric, filter, model, `keep` and `withhold` are inherited;
+    `filter={}` and `keep="none"` clear theirs.
 
     Raises `InputError`, `ModelError`, `StoreError`, `ProviderError` or `ProfileError`; a profile that was
     already in `out` is then left as it was.
     """
     arguments = dict(locals())
-    with storage.locked(out):  # throughout, so that a second fit starts from what this one wrote
+    with writing(Path(out)):
         return _fit(settle(arguments, Path(out)), Path(out))
 
 
@@ -89,35 +92,39 @@ def _fit(settled: Settled, out: Path) -> FitReport:
     with closing(backend):
         info = backend.describe()
         encoder, cross_encoder = settled.encoder(), settled.cross_encoder()
-        found = _survey(settings, backend, info, encoder, texts, settings.fetch or fitting.default_fetch)
+        reading, fetch = Reading(backend), settings.fetch or fitting.default_fetch
+        found = _survey(settings, backend, info, encoder, texts, fetch, reading)
         fitted = fitting.fit(found)
-        measured, caveats = found.measure(fitted.guard), found.caveats(fitted.guard)
-        canaries = found.canaries()
-
-    profile = Profile(
-        encoder=encoder,
-        alignment=found.fitted.alignment,
-        words_weight=found.fitted.words_weight,
-        guard=fitted.guard,
-        lexicon=found.counts.lexicon(),
-        store=store,
-        info=found.info,
-        fetch=found.fetch,
-        recall=measured.recall,
-        canaries=canaries,
-        cross_encoder=cross_encoder,
-        provider=None if settings.provider is None else provider_name(settings.provider),
-        fit_settings=record(settings),
-        recall_goal=fitted.recall_goal,
-        withholding=Vocabulary.learn(found.snapshot.rows.texts) if withhold == "auto" else None,
-        landmarks=None if fitted.guard.table is None else Landmarks.of(fitted.guard.table, found.snapshot),
-    ).save(out)
-    choices = [*settled.notes, f"Alignment: {profile.alignment.kind}. {found.fitted.reason}"]
-    return summarise(profile, out, fitted, measured, choices, caveats)
+        withholds = withhold == "auto" and fitted.guard.sends
+        draft = Profile(
+            encoder=encoder,
+            alignment=found.fitted.alignment,
+            words_weight=found.fitted.words_weight,
+            guard=fitted.guard,
+            store=store,
+            info=found.info,
+            fetch=fetch,
+            cross_encoder=cross_encoder,
+            provider=None if settings.provider is None else provider_name(settings.provider),
+            fit_settings=record(settings),
+            withholding=Vocabulary.learn(found.snapshot.rows.texts) if withholds else None,
+            folder=out.absolute(),
+        )
+        done = fitting.complete(draft, fitted, found, reading)
+    choices = [*settled.notes, f"Alignment: {draft.alignment.kind}. {found.fitted.reason}"]
+    done = replace(done, profile=done.profile.save(out))
+    sweep_copies(out)
+    return summarise(done, fitted, found, choices)
 
 
 def _survey(
-    settings: FitSettings, backend: Backend, info: StoreInfo, encoder: Encoder, texts: list[str], fetch: int
+    settings: FitSettings,
+    backend: Backend,
+    info: StoreInfo,
+    encoder: Encoder,
+    texts: list[str],
+    fetch: int,
+    reading: Reading,
 ) -> Survey:
     disclose(
         "fit reads the store, and searches it with text cut from its rows and with any --texts: "
@@ -138,4 +145,5 @@ def _survey(
         bought=bought,
         texts=texts,
         options=settings.align_options(),
+        scan=reading.scan,
     )

@@ -18,10 +18,11 @@ from queryveil.fitting.earlier import PREFIX_FLAGS, STORE_FLAGS, Earlier
 from queryveil.fitting.guards import fitting_for
 from queryveil.fitting.same_store import same_store
 from queryveil.fitting.settings import DEFAULTS, FitSettings, flag
+from queryveil.guards import CopyGuard
 from queryveil.profile import storage
 from queryveil.ranking.cross_encoder import CrossEncoder
 
-INHERITED = (*STORE_FLAGS, "model", *PREFIX_FLAGS, "withhold")
+INHERITED = (*STORE_FLAGS, "model", *PREFIX_FLAGS, "keep", "withhold")
 """What a refit takes over when `--store` names the profile's own store. With no `--store` it takes all."""
 
 
@@ -75,6 +76,12 @@ def settle(arguments: dict[str, Any], out: Path) -> Settled:
                 f"the profile had {_spelled('filter', before['filter'])}, which is dropped, since this is "
                 "another store or collection: pass --filter to restrict this one"
             )
+        if "keep" in before and "keep" not in offered | given:
+            cautions.append(
+                "the profile kept a copy, which is dropped, since this is another store or collection: "
+                "searches will ask the store unless you pass --keep"
+            )
+    _settle_keep(offered, given)
     ignored = ignored_flags(FitSettings(**offered | given), given)
     taken = {name: value for name, value in offered.items() if name not in given and name not in ignored}
     used = {name: value for name, value in given.items() if name not in ignored}
@@ -89,6 +96,19 @@ def settle(arguments: dict[str, Any], out: Path) -> Settled:
     if shown:
         notes.insert(0, f"Inherited from the earlier profile: {' '.join(shown)}")
     return Settled(settings, earlier, notes)
+
+
+def _settle_keep(offered: dict[str, Any], given: dict[str, Any]) -> None:
+    """`--keep` chooses the guard. Only `--keep none` gives up a copy, since any other guard sends more."""
+    if str(given.get("keep")).strip().lower() == "none" and "keep" in given:
+        del given["keep"]
+        if offered.pop("keep", None) is not None:
+            offered.pop("guard", None)
+    elif "keep" in offered | given:
+        if given.pop("guard", CopyGuard.kind) != CopyGuard.kind:
+            warn("--guard is ignored: the profile keeps a copy, and sends nothing; --keep none gives that up")
+        offered.pop("guard", None)
+        given["guard"] = CopyGuard.kind
 
 
 def _read_earlier(out: Path, given: dict[str, Any]) -> tuple[Earlier | None, list[str]]:

@@ -33,6 +33,7 @@ class FitSettings:
     device: str = "cpu"
     seed: int = 0
 
+    keep: str | int | None = None  # "all" or a size; `settle` then sets the guard
     guard: str = "anchor"
     withhold: str | None = None  # None leaves it to the guard
     fetch: int | None = None

@@ -1,43 +1,37 @@
 """Putting a fitted profile into plain words: what was chosen, a short table, and then its caveats."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.filesize import decimal
 
 from queryveil.core.terminal import printable
-from queryveil.fitting.guards.base import FittedGuard
+from queryveil.fitting.guards.base import Completed, FittedGuard
 from queryveil.fitting.report import FitReport
+from queryveil.fitting.survey import Survey
 from queryveil.profile import Profile
-from queryveil.sampling.recall import Measured
+from queryveil.syncing.copying import likely_size
 from queryveil.withholding import caveat_on_secrets
 
 
-def summarise(
-    profile: Profile,
-    folder: Path,
-    fitted: FittedGuard,
-    measured: Measured,
-    choices: Sequence[str],
-    caveats: Sequence[str],
-) -> FitReport:
-    guard = profile.guard
-    table = [f"{label + ':':<8}{text}" for label, text in _table(profile, folder, fitted, measured).items()]
-    caveats = [*caveats, *fitted.caveats]
+def summarise(done: Completed, fitted: FittedGuard, found: Survey, choices: Sequence[str]) -> FitReport:
+    """`done.profile` has been saved."""
+    profile, guard = done.profile, done.profile.guard
+    table = [f"{label + ':':<8}{text}" for label, text in (done.table | {"Size": _size(profile)}).items()]
+    caveats = [*done.caveats, *fitted.caveats]
     if profile.alignment.kind != "none":
         caveats.append(
             "Recall is against the aligned vector's top 10, which is not quite the provider's own."
         )
     caveats += [guard.caveat(), "" if guard.bits == 0 else caveat_on_secrets(profile.withholding)]
-    blocks = [_lines(*choices, *fitted.choices), table, _lines(*caveats)]
+    blocks = [_lines(*choices, *fitted.choices), table, _lines(*caveats, _instead(profile, found))]
     return FitReport(
         profile.checksum,
         profile.alignment.kind,
         guard.kind,
         guard.bits,
         profile.fetch,
-        measured.recall,
-        measured.bytes_per_search,
+        profile.recall,
+        done.bytes_per_search,
         fitted.rows_reached,
         "\n\n".join(map("\n".join, blocks)),
     )
@@ -47,16 +41,17 @@ def _lines(*lines: str) -> list[str]:
     return [printable(line) for line in lines if line]
 
 
-def _table(profile: Profile, folder: Path, fitted: FittedGuard, measured: Measured) -> dict[str, str]:
-    bits, rows = profile.guard.bits, profile.info.rows
-    limit = "with no limit in bits" if bits is None else f"at most {bits} bit{'s' * (bits != 1)}"
-    pulled = f"{profile.fetch:,} rows" if rows is None or profile.fetch < rows else f"all {rows:,} rows"
-    sizes = {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+def _size(profile: Profile) -> str:
+    assert profile.folder is not None
+    sizes = {path: path.stat().st_size for path in profile.folder.rglob("*") if path.is_file()}
     encoder = sum(size for path, size in sizes.items() if path.name.startswith("encoder-"))
-    queries = len(profile.canaries.queries)
-    return {
-        "Sends": f"{fitted.sends}, {limit} (guard: {profile.guard.kind})",
-        "Recall": f"{measured.recall:.2f} of the unprotected top 10 is fetched, over {queries} test queries",
-        "Pulls": f"{pulled} a search, about {measured.bytes_per_search:,} bytes before the store's encoding",
-        "Size": f"{decimal(sum(sizes.values()))} on disk, of which the encoder is {decimal(encoder)}",
-    }
+    return f"{decimal(sum(sizes.values()))} on disk, of which the encoder is {decimal(encoder)}"
+
+
+def _instead(profile: Profile, found: Survey) -> str:
+    """Whoever may copy the store should know that they need reveal nothing."""
+    if not profile.guard.sends:
+        return ""
+    size = decimal(likely_size(found.snapshot, profile.info.rows or len(found.snapshot)))
+    about = "about" if profile.info.rows else "at least"
+    return f"If you may copy this store, --keep all takes {about} {size}, and a search then sends nothing."

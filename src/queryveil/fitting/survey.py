@@ -1,12 +1,12 @@
 """What `fit` learns from the store before it fits a guard: its cap, its rows and its vector space."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from queryveil.alignment import Aligned
+from queryveil.alignment import Aligned, Alignment
 from queryveil.core.progress import say
 from queryveil.encoders import Encoder, on_device
 from queryveil.errors import InputError
@@ -21,7 +21,7 @@ from queryveil.sampling.replies import record_replies
 from queryveil.sampling.snapshots import CRAWL_PAGE, MOST_ROWS, crawl_snapshot, scan_sample, scan_snapshot
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Embedder
+from queryveil.types import Embedder, Rows
 
 _TEST_QUERIES = 400
 _GIVEN_TEXTS = 100
@@ -78,14 +78,16 @@ def survey(
     encoder: Encoder,
     *,
     wanted_fetch: int,
-    align: str | None,
+    align: str | Alignment | None,
     bought: Pairs | None,
     texts: Sequence[str],
     options: AlignOptions,
+    scan: Callable[[], Iterator[Rows] | None],
 ) -> Survey:
+    """`align` is the kind of map to fit, or a map to keep. `scan` stands in for the backend's own."""
     dimension = info.dimension or (bought.vectors.shape[1] if bought else encoder.dimension)
     info = info.model_copy(update={"dimension": dimension})
-    scanned = scan_sample(backend, MOST_ROWS)
+    scanned = scan_sample(scan(), MOST_ROWS)
     # One probe serves both the profile's fetch and any crawl.
     most = max(wanted_fetch, CRAWL_PAGE) if scanned is None else wanted_fetch
     probed = largest_reply(backend, info, dimension, most)
@@ -96,14 +98,19 @@ def survey(
             return crawl_snapshot(backend, info, embedder, texts, probed)
         return scan_snapshot(*scanned, info, embedder)
 
+    def aligned(snapshot: Snapshot | None) -> FittedAlignment:
+        if isinstance(align, Alignment):
+            return FittedAlignment(align, "The profile's own was kept.")
+        return fit_alignment(align, encoder, snapshot, bought, options)
+
     if reply.vectors is None and len(reply):
-        fitted = fit_alignment(align, encoder, None, bought, options)
+        fitted = aligned(None)
         embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
         snapshot = read(embedder)
         _check_space(backend, snapshot, encoder.name)
     else:
         snapshot = read(encoder)
-        fitted = fit_alignment(align, encoder, snapshot, bought, options)
+        fitted = aligned(snapshot)
         embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
     say(f"Alignment: {fitted.alignment.kind}")
     if snapshot.complete:

@@ -26,7 +26,9 @@ class Guard(ABC):
     """Decides what is sent in place of the exact vector. It runs without torch."""
 
     kind: str
+    sends: bool = True  # False if no request leaves the machine
     randomised: bool = False
+    epsilon: float = 0  # the cosine distance of its noise
     bits: int | None = None  # the most that one search reveals, if the guard sets a limit
     table: Matrix | None = None  # its fixed requests, if it sends nothing else
 

@@ -17,8 +17,9 @@ from queryveil.errors import InputError, ProfileError, warn
 from queryveil.guards import Guard
 from queryveil.profile import storage
 from queryveil.profile.landmarks import Landmarks
+from queryveil.profile.roster import Roster
 from queryveil.ranking import RANKS, Ranking
-from queryveil.ranking.cross_encoder import CrossEncoder, default_cross_encoder
+from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder, default_cross_encoder
 from queryveil.ranking.lexicon import Lexicon
 from queryveil.stores.base import StoreInfo, StoreSettings
 from queryveil.stores.filters import check_filter
@@ -32,9 +33,9 @@ Query: TypeAlias = str | NDArray[Any] | Sequence[float]
 class Canaries:
     """Public queries on which `fit` measured recall, and a few stored rows, for `check` to compare."""
 
-    queries: list[str]
-    ids: list[str]
-    vectors: Matrix
+    queries: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    vectors: Matrix = field(default_factory=lambda: np.empty((0, 0), dtype=np.float32))
     replies: dict[str, list[list[str]]] = field(default_factory=dict)  # where no full scan is to be had
 
     def save(self) -> Saved:
@@ -51,12 +52,12 @@ class Profile:
     encoder: Encoder
     alignment: Alignment
     guard: Guard
-    lexicon: Lexicon
     store: StoreSettings  # the url is "" for a store that was passed as an object
     info: StoreInfo
     fetch: int
-    recall: float
-    canaries: Canaries
+    recall: float = 0.0
+    lexicon: Lexicon = field(default_factory=Lexicon.empty)  # a copy counts its own words
+    canaries: Canaries = field(default_factory=Canaries)
     cross_encoder: CrossEncoder | None = None
     provider: str | None = None  # the SPEC that `fit` bought pairs from
     fit_settings: dict[str, Any] | None = None  # what `fit` was asked for, for a refit; None in format 1
@@ -64,7 +65,9 @@ class Profile:
     withholding: Vocabulary | None = None  # None withholds only what is declared
     landmarks: Landmarks | None = None
     words_weight: float = 1.0  # BM25's in hybrid ranking; more behind a map that measured weak
+    roster: Roster | None = None  # the store's rows when it was last read; a copy has the rows themselves
     checksum: str = ""
+    folder: Path | None = None  # where it was loaded from, or is to be saved
 
     def embed(self, queries: Iterable[Query], secrets: Secrets = None) -> Queries:
         """Private queries as they are planned: checked, less their secrets, encoded and aligned."""
@@ -114,6 +117,11 @@ class Profile:
         check_range("k", k, 1, self.fetch, " (the profile's fetch)")
         check_choice("rank", rank, RANKS)
         conditions = None if where is None else check_filter(where)
+        if rank == "cross-encoder" and not (self.cross_encoder or self.guard.sends):
+            raise InputError(
+                "this profile holds no cross-encoder, and a search from a copy downloads nothing: fit again "
+                f"with --cross-encoder {DEFAULT_CROSS_ENCODER}"
+            )
         reader = (self.cross_encoder or default_cross_encoder()) if rank == "cross-encoder" else None
         return Ranking(k, rank != "vector", reader, conditions, self.words_weight)
 
@@ -136,6 +144,15 @@ class Profile:
 
     def save(self, folder: str | Path) -> "Profile":
         """Write or atomically replace the profile in `folder`; return it with its checksum."""
+        checksum = storage.write(Path(folder), *self._saved())
+        return replace(self, checksum=checksum, folder=Path(folder).absolute())
+
+    def size_without_encoder(self) -> int:
+        """The bytes that `save` writes."""
+        _, files = storage.as_files(*self._saved())
+        return sum(len(content) for name, content in files.items() if not name.startswith("encoder-"))
+
+    def _saved(self) -> tuple[dict[str, Any], dict[str, Saved]]:
         settings = {
             "store": self.store.model_dump(),
             "info": self.info.model_dump(),
@@ -147,7 +164,7 @@ class Profile:
             "words_weight": self.words_weight,
         }
         parts = {name: part.save() for name in _LOADERS if (part := getattr(self, name)) is not None}
-        return replace(self, checksum=storage.write(Path(folder), settings, parts))
+        return settings, parts
 
     @classmethod
     def load(cls, folder: str | Path) -> "Profile":
@@ -168,6 +185,7 @@ class Profile:
                 recall_goal=settings.get("recall_goal"),
                 words_weight=settings.get("words_weight", 1.0),
                 checksum=settings["checksum"],
+                folder=Path(folder).absolute(),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(Path(folder), f"its parts do not fit: {type(error).__name__}") from None
@@ -181,5 +199,6 @@ _LOADERS: dict[str, dict[tuple[str, int], Any]] = {
     "canaries": {("rows", 1): Canaries.load},
     "withholding": {("auto", 1): Vocabulary.load},
     "landmarks": {("rows", 1): Landmarks.load},
+    "roster": {("hashes", 1): Roster.load},
     "cross_encoder": {("onnx", 1): CrossEncoder.restore},
 }

@@ -42,6 +42,11 @@ class Explanation:
 
 def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
     private, guard = profile.embed([query], secrets), profile.guard
+    withheld = private.withheld[0].parts if private.withheld else []
+    if not guard.sends:
+        return Explanation(
+            withheld, private.texts[0], "none: the copy on this machine answers", None, None, []
+        )
     (request,) = guard.plan(private.texts, private.exact)
     if guard.table is not None:
         sends = f"anchor {request.key} of {len(guard.table):,} fixed vectors"
@@ -53,7 +58,7 @@ def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
         sends = "the planned text's own vector, from which most of it can be read"
     nearest = profile.landmarks.near(request.key) if profile.landmarks and request.key is not None else []
     return Explanation(
-        private.withheld[0].parts if private.withheld else [],
+        withheld,
         private.texts[0],
         f"{sends}, for {profile.fetch:,} rows",
         request.payload.copy(),

@@ -16,7 +16,7 @@ from typing import Any
 
 from safetensors import numpy as safetensors
 
-from queryveil.core.cache import replacing
+from queryveil.core.cache import replacing, revision
 from queryveil.core.parts import Saved
 from queryveil.core.progress import say
 from queryveil.errors import InputError, ProfileError
@@ -67,6 +67,21 @@ def locked(folder: str | Path) -> Iterator[None]:
 
 def write(folder: Path, settings: dict[str, Any], parts: dict[str, Saved]) -> str:
     """Write or replace a profile, and return its checksum. Sub-folders and others' files are left alone."""
+    checksum, contents = as_files(settings, parts)
+    with locked(folder):
+        for name, content in contents.items():
+            with replacing(folder / name) as scratch:
+                scratch.write_bytes(content)
+                scratch.chmod(folder.stat().st_mode & 0o644)
+        for old in folder.iterdir():
+            ours = _OUR_FILE.fullmatch(old.name) or old.name.startswith(".partial-")
+            if ours and old.name not in contents and not old.is_dir():
+                old.unlink()
+    return checksum
+
+
+def as_files(settings: dict[str, Any], parts: dict[str, Saved]) -> tuple[str, dict[str, bytes]]:
+    """A profile's checksum, and its files by name with the manifest last."""
     entries = {}
     contents: dict[str, bytes] = {}
     for part, saved in parts.items():
@@ -84,16 +99,7 @@ def write(folder: Path, settings: dict[str, Any], parts: dict[str, Saved]) -> st
     manifest = json.loads(json.dumps({"format": FORMAT, **settings, "parts": entries}))
     checksum = _checksum(manifest)
     contents[MANIFEST] = json.dumps({**manifest, "checksum": checksum}, indent=1).encode()
-    with locked(folder):
-        for name, content in contents.items():
-            with replacing(folder / name) as scratch:
-                scratch.write_bytes(content)
-                scratch.chmod(folder.stat().st_mode & 0o644)
-        for old in folder.iterdir():
-            ours = _OUR_FILE.fullmatch(old.name) or old.name.startswith(".partial-")
-            if ours and old.name not in contents and not old.is_dir():
-                old.unlink()
-    return checksum
+    return checksum, contents
 
 
 def read(folder: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], dict[str, Saved]]:
@@ -102,24 +108,16 @@ def read(folder: Path, only: Collection[str] | None = None) -> tuple[dict[str, A
     With `only`, the parts that it does not name come without their arrays and files.
     """
     while True:
-        began = _revision(folder)
+        began = revision(folder / MANIFEST)
         try:
             return _read(folder, only)
         except ProfileError:
-            if _revision(folder) == began:
+            if revision(folder / MANIFEST) == began:
                 raise
 
 
 def damaged(folder: Path, how: str) -> ProfileError:
     return ProfileError(f"the profile in {folder} is damaged ({how}): copy it again, or run fit again")
-
-
-def _revision(folder: Path) -> tuple[int, int] | None:
-    try:
-        status = (folder / MANIFEST).stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns
 
 
 def _read(folder: Path, only: Collection[str] | None) -> tuple[dict[str, Any], dict[str, Saved]]:

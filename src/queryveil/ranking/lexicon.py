@@ -29,6 +29,10 @@ class Lexicon:
     mean_length: float
     rules: int = RULES  # of `core.words`, and so the version that is saved
 
+    @classmethod
+    def empty(cls) -> "Lexicon":
+        return cls(np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.uint32), 1, 1.0)
+
     def scores(self, query: str, texts: WordIndex) -> Vector:
         wanted = list(dict.fromkeys(terms(query, self.rules)))
         if not wanted:

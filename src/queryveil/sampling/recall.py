@@ -19,6 +19,7 @@ from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Matrix, Metric, Rows, Vector
 
 TOP = 10
+SLACK = 0.03  # each fit cuts its own test queries, so a table that just met a goal may just miss it
 _ROUNDING = 2e-6  # of the largest score that the lengths allow: what float32 leaves between copies of a row
 
 
@@ -36,9 +37,9 @@ class RecallTest:
     ) -> None:
         self.texts, self.exact, self._metric = texts, exact, metric
         if snapshot is not None and snapshot.complete and not snapshot.reembedded:
-            self._best = [snapshot.rows.take(row) for row in snapshot.nearest(exact, TOP).tolist()]
+            self.best = [snapshot.rows.take(row) for row in snapshot.nearest(exact, TOP).tolist()]
         else:
-            self._best = [
+            self.best = [
                 search_patiently(backend, vector, TOP) for vector in track(exact, "Finding top rows")
             ]
 
@@ -50,7 +51,7 @@ class RecallTest:
         for number, vector in enumerate(track(distinct, "Measuring recall")):
             rows = search_patiently(backend, vector, fetch)
             for query in np.flatnonzero(which == number):
-                shares[query] = share_found(self._best[query], rows, self.exact[query], self._metric)
+                shares[query] = share_found(self.best[query], rows, self.exact[query], self._metric)
             if number % (len(distinct) // 20 + 1) == 0:
                 text = "".join([*rows.ids, *rows.texts, *map(str, filter(None, rows.metadata))])
                 sizes.append(len(text.encode()) + (0 if rows.vectors is None else rows.vectors.nbytes))

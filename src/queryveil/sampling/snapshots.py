@@ -39,15 +39,14 @@ def take_snapshot(
 
     `embedder` gives vectors in the store's space, and `texts` are public texts to start searching with.
     """
-    if (scanned := scan_sample(backend, most)) is not None:
+    if (scanned := scan_sample(backend.scan(), most)) is not None:
         return scan_snapshot(*scanned, info, embedder)
     probed = largest_reply(backend, info, info.dimension or embedder.dimension, CRAWL_PAGE)
     return crawl_snapshot(backend, info, embedder, texts, probed)
 
 
-def scan_sample(backend: Backend, most: int | None) -> tuple[Rows, bool] | None:
+def scan_sample(batches: Iterable[Rows] | None, most: int | None) -> tuple[Rows, bool] | None:
     """Up to `most` rows, and whether they are all. None for a store with no scan."""
-    batches = backend.scan()
     return None if batches is None else _sample(batches, most)
 
 

@@ -1,5 +1,6 @@
 """Where a search's rows come from. Fetching them never involves a query."""
 
+from queryveil.guards import CopyGuard
 from queryveil.profile import Profile
 from queryveil.sources.base import Source, SourceOptions
 from queryveil.sources.opening import StoreArgument
@@ -12,4 +13,10 @@ def open_source(
     profile: Profile, store: StoreArgument = None, options: SourceOptions | None = None
 ) -> Source:
     """The source that answers the profile's requests. Nothing connects until the first of them."""
-    return Remote(profile, store, options or SourceOptions())
+    options = options or SourceOptions()
+    if not isinstance(profile.guard, CopyGuard):
+        return Remote(profile, store, options)
+    from queryveil.sources.copy import Copy  # here, so that other searches do not wait for its libraries
+
+    assert profile.folder is not None
+    return Copy(profile.folder, profile.guard.name, profile.fetch, options.max_age)

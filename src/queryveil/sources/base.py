@@ -28,11 +28,14 @@ class SourceOptions:
     cache_mb: float = DEFAULT_CACHE_MEGABYTES
     cache_seconds: float = DEFAULT_CACHE_SECONDS
     log: str | Path | None = None
+    max_age: float | None = None
     hang_up: bool = False
 
     def __post_init__(self) -> None:
         if not self.timeout > 0:
             raise InputError(f"the timeout must be above 0 seconds, not {self.timeout}")
+        if self.max_age is not None and not self.max_age >= 0:
+            raise InputError(f"max_age must be zero or more seconds, not {self.max_age}")
         if not (self.cache_mb >= 0 and self.cache_seconds >= 0):
             raise InputError("the cache's size and expiry must be zero or more")
 

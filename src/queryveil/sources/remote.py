@@ -28,7 +28,10 @@ class Remote(Source):
 
     def __init__(self, profile: Profile, store: StoreArgument, options: SourceOptions) -> None:
         self._profile, self._store, self._options = profile, store, options
-        self._cache = ReplyCache(options.cache_mb, options.cache_seconds)
+        seconds = (
+            options.cache_seconds if options.max_age is None else min(options.cache_seconds, options.max_age)
+        )
+        self._cache = ReplyCache(options.cache_mb, seconds)
         self._backend: Backend | None = None
         renew_after_fork(self)
 

@@ -57,6 +57,12 @@ class StoreInfo(BaseModel):
     rows: int | None = None
     max_rows: int | None = None
 
+    def other_space_than(self, before: "StoreInfo") -> str:
+        """How the vectors differ in kind from what they were, or "" if they do not."""
+        if self.dimension not in (None, before.dimension):
+            return f"{self.dimension} dimensions, was {before.dimension}"
+        return f"the metric is {self.metric}, was {before.metric}" if self.metric != before.metric else ""
+
 
 class Backend(ABC):
     """A read-only, thread-safe connection to one collection, with no way to send text.

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from queryveil.fitting.earlier import Earlier
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.survey import Survey
 from queryveil.guards import Guard
+from queryveil.profile import Profile
+from queryveil.profile.landmarks import Landmarks
+from queryveil.syncing.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,16 @@ class FittedGuard:
     caveats: Sequence[str] = ()  # shown below it
     recall_goal: float | None = None
     rows_reached: float | None = None
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A profile that is ready to save, with what was measured on it."""
+
+    profile: Profile
+    bytes_per_search: int
+    table: dict[str, str]  # the report's "Sends", "Recall" and "Pulls"
+    caveats: Sequence[str]
 
 
 class GuardFitting(ABC):
@@ -36,6 +49,36 @@ class GuardFitting(ABC):
 
     @abstractmethod
     def fit(self, found: Survey) -> FittedGuard: ...
+
+    @classmethod
+    def refresh(cls, profile: Profile, found: Survey) -> FittedGuard:
+        """For `sync`: the profile's guard, brought up to date with the store's rows if it depends on them."""
+        return FittedGuard(profile.guard, "what it sent before")
+
+    @classmethod
+    def complete(cls, profile: Profile, fitted: FittedGuard, found: Survey, reading: Reading) -> Completed:
+        """Add what the guard's searches need of the store's rows, and measure them."""
+        guard, rows = fitted.guard, found.info.rows
+        measured, caveats = found.measure(guard), found.caveats(guard)
+        profile = replace(
+            profile,
+            fetch=found.fetch,
+            recall=measured.recall,
+            recall_goal=fitted.recall_goal,
+            lexicon=found.counts.lexicon(),
+            canaries=found.canaries(),
+            landmarks=None if guard.table is None else Landmarks.of(guard.table, found.snapshot),
+            roster=reading.roster(),
+        )
+        bits, size, queries = guard.bits, measured.bytes_per_search, len(found.test.texts)
+        limit = "with no limit in bits" if bits is None else f"at most {bits} bit{'s' * (bits != 1)}"
+        pulled = f"{found.fetch:,} rows" if rows is None or found.fetch < rows else f"all {rows:,} rows"
+        table = {
+            "Sends": f"{fitted.sends}, {limit} (guard: {guard.kind})",
+            "Recall": f"{measured.recall:.2f} of the unprotected top 10 is fetched, over {queries} test queries",
+            "Pulls": f"{pulled} a search, about {size:,} bytes before the store's encoding",
+        }
+        return Completed(profile, size, table, caveats)
 
     @classmethod
     def kept_with_guard(cls, given: FitSettings) -> tuple[str, ...]:

@@ -8,11 +8,20 @@ from queryveil.core.progress import disclose
 from queryveil.errors import InputError, ProfileError
 from queryveil.fitting.earlier import Earlier
 from queryveil.fitting.guards.anchor.fitter import AnchorFitter, Spread
-from queryveil.fitting.guards.anchor.goal import DEFAULT_MOST_BITS, DEFAULT_RECALL, held_to, keep, train
+from queryveil.fitting.guards.anchor.goal import (
+    DEFAULT_MOST_BITS,
+    DEFAULT_RECALL,
+    Choice,
+    held_to,
+    keep,
+    keep_or_train,
+    train,
+)
 from queryveil.fitting.guards.base import FittedGuard, GuardFitting
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.survey import Survey
 from queryveil.guards import AnchorGuard
+from queryveil.profile import Profile
 from queryveil.types import Matrix
 
 __all__ = ["AnchorFitter", "Fitting"]
@@ -38,16 +47,16 @@ class Fitting(GuardFitting):
             choice = train(fitter, found, settings.bits, settings.recall)
         else:
             choice = keep(fitter, found, *self._kept, settings.recall)
-        guard = choice.guard
-        spread = fitter.spread(guard.table, found.fetch_in_snapshot)
-        return FittedGuard(
-            guard,
-            f"one of {len(guard.table):,} fixed vectors" if guard.bits else "the same vector every time",
-            choices=[choice.note],
-            caveats=[choice.shortfall, *_caveats(guard, spread, found)],
-            recall_goal=choice.goal,
-            rows_reached=spread.reached,
+        return _described(choice, fitter, found)
+
+    @classmethod
+    def refresh(cls, profile: Profile, found: Survey) -> FittedGuard:
+        assert profile.guard.table is not None
+        fitter = AnchorFitter(
+            found.snapshot, found.counts, found.embedder, (profile.fit_settings or {}).get("seed", 0)
         )
+        goal = held_to(profile.recall) if profile.recall_goal is None else profile.recall_goal
+        return _described(keep_or_train(fitter, found, profile.guard.table, goal), fitter, found)
 
     @classmethod
     def kept_with_guard(cls, given: FitSettings) -> tuple[str, ...]:
@@ -62,6 +71,19 @@ class Fitting(GuardFitting):
             if bits > DEFAULT_MOST_BITS or earlier.manifest["recall"] < DEFAULT_RECALL:
                 flags["bits"] = bits
         return flags
+
+
+def _described(choice: Choice, fitter: AnchorFitter, found: Survey) -> FittedGuard:
+    guard = choice.guard
+    spread = fitter.spread(guard.table, found.fetch_in_snapshot)
+    return FittedGuard(
+        guard,
+        f"one of {len(guard.table):,} fixed vectors" if guard.bits else "the same vector every time",
+        choices=[choice.note],
+        caveats=[choice.shortfall, *_caveats(guard, spread, found)],
+        recall_goal=choice.goal,
+        rows_reached=spread.reached,
+    )
 
 
 def _table_to_keep(settings: FitSettings, earlier: Earlier) -> tuple[Matrix, float] | None:

@@ -1,7 +1,7 @@
 """Choosing the number of bits: the user's, or the fewest that reach a recall."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from queryveil.core.limits import MAX_BITS
@@ -10,6 +10,7 @@ from queryveil.errors import InputError
 from queryveil.fitting.guards.anchor.fitter import AnchorFitter
 from queryveil.fitting.survey import Survey
 from queryveil.guards import AnchorGuard
+from queryveil.sampling.recall import SLACK
 from queryveil.types import Matrix
 
 DEFAULT_RECALL = 0.9
@@ -71,7 +72,7 @@ def keep(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float, recall
     guard = fitter.adopt(table, found.fetch_in_snapshot)
     goal, reached = float(recall or goal), found.measure(guard).recall
     note = "The earlier profile's anchor table was kept; --new-anchors trains another."
-    if reached >= goal:
+    if reached >= goal or (recall is None and reached >= goal - SLACK):
         return Choice(guard, goal, note)
     shortfall = (
         f"the profile's anchors reach recall {reached:.3f} and miss the goal of {goal}: {way_out}, "
@@ -80,6 +81,21 @@ def keep(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float, recall
     if recall is not None:
         raise InputError(f"{shortfall}; nothing was written")
     return Choice(guard, goal, note, f"WARNING: {shortfall}. Until then, check fails.")
+
+
+def keep_or_train(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float) -> Choice:
+    """For `sync`. A table gives way only if it misses its goal, and one of as many bits does clearly better."""
+    kept = replace(keep(fitter, found, table, goal, None), note="The anchor table was kept.")
+    if kept.shortfall and len(table) <= len(found.snapshot):
+        guard = fitter.train((len(table) - 1).bit_length(), found.fetch_in_snapshot)
+        before, now = found.measure(kept.guard).recall, found.measure(guard).recall
+        if now > before + _NOISE:
+            note = (
+                f"The anchor table had fallen to recall {before:.2f}, so a new one of as many bits was "
+                "trained. That counts as a refit: a query repeated under it reveals new bits."
+            )
+            return Choice(guard, goal, note, keep(fitter, found, guard.table, goal, None).shortfall)
+    return kept
 
 
 def _fewest_bits(recall_at: Callable[[int], float], goal: float, bits: int, least: int, most: int) -> int:

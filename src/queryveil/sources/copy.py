@@ -1,0 +1,99 @@
+"""The profile's copy of the store. There is no way from here to the store, whatever goes wrong."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from queryveil.core.cache import revision
+from queryveil.core.forks import renew_after_fork
+from queryveil.core.words import terms
+from queryveil.errors import ProfileError
+from queryveil.guards.base import Request
+from queryveil.local.edition import Edition
+from queryveil.local.home import Home
+from queryveil.ranking import Scored
+from queryveil.ranking.ranker import HYBRID_DEPTH
+from queryveil.sources.base import Group, Source
+from queryveil.stores.base import Filter
+from queryveil.types import Encoded, Indices
+
+
+class Copy(Source):
+    """Each search looks for a newer edition first, so a row that `sync` removed is never served again."""
+
+    def __init__(self, profile: Path, name: str, fetch: int, max_age: float | None) -> None:
+        home = Home(profile, name)
+        self._home, self._depth, self._max_age = home, max(fetch, HYBRID_DEPTH), max_age
+        self._revision = revision(home.pointer)
+        self._edition, self._current = home.open()
+        renew_after_fork(self)
+
+    def renew(self) -> None:
+        self._lock = threading.Lock()
+
+    def fetch(self, plan: Sequence[Request]) -> Iterator[Group]:
+        candidates = _Candidates(self._latest(), self._depth)
+        yield [(request, candidates) for request in plan]
+
+    def probe(self) -> None:
+        """Opening has found any damage, and a copy that is too old may be about to be synced."""
+
+    def close(self) -> None:
+        """An edition's files close when the last search that reads them ends."""
+
+    def _latest(self) -> Edition:
+        with self._lock:
+            # No pointer means that a refit replaced this copy. Its client decides whether to follow.
+            if (now := revision(self._home.pointer)) not in (None, self._revision):
+                try:
+                    self._follow()
+                except ProfileError:
+                    if self._home.pointer.exists():
+                        raise
+                self._revision = now
+            edition, age = self._edition, time.time() - self._current.synced
+        if self._max_age is not None and age > self._max_age:
+            raise ProfileError(
+                f"the copy is too old: it was synced {age:,.0f} seconds ago, and max_age is "
+                f"{self._max_age:g}; run `queryveil sync`"
+            )
+        return edition
+
+    def _follow(self) -> None:
+        current = self._home.current()
+        if current.edition == self._current.edition:  # a sync that found no change
+            self._current = current
+        else:
+            self._edition, self._current = self._home.open()
+
+
+class _Candidates:
+    """For each query, the best `depth` rows by vector and the best by words, of those that pass its filter."""
+
+    shortfall = ""
+
+    def __init__(self, edition: Edition, depth: int) -> None:
+        self._edition, self._depth = edition, depth
+
+    def score(self, query: Encoded, where: Filter | None, *, words: bool) -> Scored:
+        edition = self._edition
+        vector = query.local if edition.coding.reembedded else query.exact
+        allowed = edition.fields.passing(where) if where else None
+        rows, by_words = edition.vectors.nearest(vector, self._depth, allowed), None
+        if words:
+            wanted = list(dict.fromkeys(terms(query.text, edition.word_rules)))
+            rows = np.union1d(rows, edition.words.best(wanted, self._depth, allowed))
+            by_words = edition.words.scores(wanted, rows)
+        return Scored(
+            edition.vectors.similarities(vector, rows),
+            by_words,
+            lambda chosen: edition.rows.take(rows[chosen].tolist()),
+            self._ids(rows),
+        )
+
+    def _ids(self, rows: Indices) -> Iterator[str]:
+        """Looked up only if they are wanted, as they are by `eval`."""
+        yield from (row.id for row in self._edition.rows.packed(rows.tolist()))

@@ -1,0 +1,136 @@
+"""One reading of a store: which rows it has, and the content of those that are not known yet.
+
+A *mark* names one version of one row. It comes from the store's stamp where the store has stamps, and so
+costs no download; otherwise from the row's content.
+"""
+
+import json
+import time
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import repeat
+from typing import NamedTuple
+
+from queryveil.core.progress import track
+from queryveil.core.similarity import unit
+from queryveil.errors import StoreError
+from queryveil.profile.roster import Roster, hashed
+from queryveil.stores.base import Backend
+from queryveil.stores.snapshot import Snapshot
+from queryveil.types import Rows, Vector
+
+_BATCH = 2000
+_SAME_VECTOR = 0.9  # a cosine: far below what rounding leaves, far above what another model gives
+
+
+class Witness(NamedTuple):
+    """A row as it was. If most keep their text and get another vector, the store has another model."""
+
+    text: str | None  # None if it was not kept
+    vector: Vector
+
+
+class Reading:
+    """Make it before any row is read. A row that is edited meanwhile then keeps its older stamp, and the
+    next reading fetches it again."""
+
+    def __init__(
+        self, backend: Backend, witnesses: Mapping[str, Witness] | None = None, *, may_be_empty: bool = False
+    ) -> None:
+        self.began = time.time()
+        self.whole = True  # False after a crawl, which may not meet every row
+        self.read_everything = False
+        self._may_be_empty = may_be_empty  # only if the store's own count says so
+        self._backend, self._witnesses, self._moved = backend, witnesses or {}, set[str]()
+        self._present: dict[int, str] = {}  # ids by mark
+        self._stamped: dict[str, int] | None = None
+        if (stamps := backend.stamps()) is not None:
+            pairs = (pair for batch in track(stamps, "Listing batches of rows") for pair in batch.items())
+            self._stamped = {id_: hashed(id_, stamp) for id_, stamp in pairs}
+            self._present = {mark: id_ for id_, mark in self._stamped.items()}
+
+    @property
+    def stamped(self) -> bool:
+        return self._stamped is not None
+
+    @property
+    def present(self) -> Mapping[int, str]:
+        """The ids of the store's rows, by mark. Without stamps, of those read so far."""
+        return self._present
+
+    def roster(self) -> Roster | None:
+        """None if the store's rows are not all known."""
+        known = self.stamped or (self.read_everything and self.whole)
+        return Roster.of((id_, mark) for mark, id_ in self._present.items()) if known else None
+
+    def outdated(self, held: Iterable[tuple[str, int]]) -> set[int]:
+        """The marks of the `held` rows that have been changed or removed. Not met by a crawl is not removed."""
+        if not self._present and not self._may_be_empty:
+            raise StoreError("the store gave no rows, which may be a fault, so nothing was changed")
+        met = () if self.whole else set(self._present.values())
+        return {mark for id_, mark in held if mark not in self._present and (self.whole or id_ in met)}
+
+    def scan(self) -> Iterator[Rows] | None:
+        """The store's own scan, for another reader, with each row noted on the way."""
+        if (batches := self._backend.scan()) is None:
+            return None
+        self.read_everything = True
+        return (rows for rows, _ in self._marked(batches, ()))
+
+    def unknown(
+        self, known: Container[int], crawl: Callable[[], Snapshot], at_hand: Snapshot | None = None
+    ) -> Iterator[tuple[Rows, list[int]]]:
+        """The rows whose marks are not `known`, with those marks, by the cheapest way that the store has.
+
+        `at_hand` is a snapshot that was taken during this reading. It is used if it holds every row.
+        """
+        if at_hand is not None and at_hand.complete:
+            return self._marked(_batches(at_hand), known)
+        if self._stamped is not None:
+            wanted = [id_ for id_, mark in self._stamped.items() if mark not in known]
+            if 2 * len(wanted) <= len(self._stamped):
+                starts = range(0, len(wanted), _BATCH)
+                return self._marked((self._backend.get(wanted[at : at + _BATCH]) for at in starts), known)
+        self.read_everything = True
+        if (batches := self._backend.scan()) is None:
+            found = crawl()
+            batches, self.whole = _batches(found), found.complete
+        return self._marked(track(batches, "Reading batches of rows"), known)
+
+    def _marked(self, batches: Iterable[Rows], known: Container[int]) -> Iterator[tuple[Rows, list[int]]]:
+        for rows in batches:
+            self._watch(rows)
+            if self._stamped is None:
+                marks = dict(enumerate(_content_marks(rows)))
+                self._present.update(zip(marks.values(), rows.ids, strict=True))
+            else:  # a row that came after the stamps were read waits for the next reading
+                marks = {at: self._stamped[id_] for at, id_ in enumerate(rows.ids) if id_ in self._stamped}
+            if new := {at: mark for at, mark in marks.items() if mark not in known}:
+                yield rows if len(new) == len(rows) else rows.take(new), list(new.values())
+
+    def _watch(self, rows: Rows) -> None:
+        for at in (at for at, id_ in enumerate(rows.ids) if id_ in self._witnesses):
+            text, before = self._witnesses[rows.ids[at]]
+            now = before if rows.vectors is None else rows.vectors[at]
+            moved = now.shape != before.shape or (before.any() and unit(now) @ unit(before) < _SAME_VECTOR)
+            if moved and text in (None, rows.texts[at]):
+                self._moved.add(rows.ids[at])
+        if 2 * len(self._moved) > len(self._witnesses):
+            raise StoreError(
+                "the store's rows have been embedded with another model, so nothing was changed: "
+                "run `queryveil fit` again"
+            )
+
+
+def _content_marks(rows: Rows) -> Iterator[int]:
+    vectors = repeat(b"", len(rows)) if rows.vectors is None else (row.tobytes() for row in rows.vectors)
+    for id_, text, metadata, vector in zip(rows.ids, rows.texts, rows.metadata, vectors, strict=True):
+        fields = {str(name): metadata[name] for name in sorted(metadata, key=str)}  # some stores shuffle them
+        yield hashed(id_, text, json.dumps(fields, skipkeys=True, default=str), vector)
+
+
+def _batches(snapshot: Snapshot) -> Iterator[Rows]:
+    """The rows as the store gave them."""
+    rows = replace(snapshot.rows, vectors=None) if snapshot.reembedded else snapshot.rows
+    for start in range(0, len(rows), _BATCH):
+        yield rows.take(range(start, min(start + _BATCH, len(rows))))
