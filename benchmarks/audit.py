@@ -55,7 +55,17 @@ def main():
     args.profile = args.profile or args.out / "profile"
     if not args.profile.exists():
         guard = "anchor" if "anchor" in args.guards else "none"
-        print(queryveil.fit(snapshot, args.model, args.profile, guard=guard, fetch=FETCH, device=args.device))
+        print(
+            queryveil.fit(
+                snapshot,
+                args.model,
+                args.profile,
+                guard=guard,
+                withhold="declared",
+                fetch=FETCH,
+                device=args.device,
+            )
+        )
     # A profile's own copy of the encoder runs on the CPU only.
     fitted = replace(Profile.load(args.profile), encoder=Encoder.load(args.model))
     guards = {"none": NoGuard(), "gaussian": GaussianGuard(), "anchor": fitted.guard}
