@@ -52,7 +52,9 @@ TOY = {"steps": 8, "batch": 16, "width": 64, "layers": 1, "vocabulary": 400}
 
 @pytest.fixture(scope="module", autouse=True)
 def _small_attackers():
-    effort = Effort(texts=1200, words=3000, candidates=300, rehearsals=200, inverter_texts=100, geia=TOY)
+    effort = Effort(
+        texts=1200, words=3000, candidates=300, rehearsals=200, inverter_texts=100, geia=TOY, rivals=6
+    )
     effort = replace(effort, vec2text={"steps": 2, "drafts": 20, "rounds": 1, "beam": 1, "proposals": 2})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run, "EFFORT", effort)
@@ -76,6 +78,14 @@ def find(findings, attack, test, secret=None):
 
 def files_in(folder):
     return {path for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def profile_dir(profile_dir, tmp_path_factory):
+    """It withholds nothing by itself, so that these attacks meet the guard alone."""
+    folder = tmp_path_factory.mktemp("declared")
+    replace(Profile.load(profile_dir), withholding=None).save(folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +162,17 @@ def test_repeats_of_an_anchor_add_nothing_but_related_queries_do(anchored):
     assert leak("secret-1-related") < leak("secret-5-related") <= leak("secret-20-related")
 
 
+def test_each_exposed_secret_ends_in_a_remedy_that_was_tried(anchored):
+    remedy = next(remedy for remedy in anchored.report.remedies if remedy.subject == "a medical condition")
+    tried = {attempt.action: attempt for attempt in remedy.tried}
+    assert list(tried) == ["declare", "auto", "fewer bits", "copy"]
+    # A condition is the topic: declaring it hides it, and loses the rows that it would have found.
+    assert tried["declare"].leak < 0.1 < 0.5 < min(remedy.now.leak, tried["auto"].leak)
+    assert tried["declare"].recall < 0.8 * remedy.now.recall
+    assert remedy.advised.action in ("fewer bits", "copy")
+    assert "To hide a medical condition" in anchored.result.stdout
+
+
 def test_the_json_the_page_and_the_terminal_agree(anchored, profile_dir):
     data, page = anchored.data, (anchored.out / "report.html").read_text()
     assert data["worst_leak"] == max(
@@ -190,7 +211,7 @@ def test_the_page_is_self_contained_and_a_query_stays_text(anchored, queries):
 
 def test_only_the_owner_can_read_the_report(anchored):
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in anchored.out.iterdir()}
-    assert modes == {"report.html": 0o600, "report.json": 0o600}
+    assert modes == {"report.html": 0o600, "report.json": 0o600, "summary.html": 0o600}
 
 
 def test_no_query_or_secret_reaches_a_cache_a_temporary_file_or_the_terminal(anchored, queries, encoder):
@@ -228,7 +249,7 @@ class Scannable(SearchOnly):
 
 @pytest.mark.parametrize("kind", [SearchOnly, Scannable])
 def test_the_audited_queries_change_nothing_that_is_sent(kind, profile_dir, sample, monkeypatch):
-    monkeypatch.setattr(run, "EFFORT", Effort(texts=60, words=100, candidates=30, rehearsals=20))
+    monkeypatch.setattr(run, "EFFORT", Effort(texts=60, words=100, candidates=30, rehearsals=20, rivals=6))
     texts = ["how is gout treated", "what helps a migraine", "is acne catching"]
     stores = [kind(Snapshot(sample.rows.take(range(40)))) for _ in range(2)]
     for store, audited in zip(stores, (texts[:1], ["shingles vaccine", "wheezing"]), strict=True):

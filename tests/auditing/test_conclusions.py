@@ -5,7 +5,7 @@ import pytest
 
 from queryveil.auditing.attacks.keywords import mark_words
 from queryveil.auditing.findings import NEEDS_REMOTE_MODEL, Finding, Trials, conclude
-from queryveil.auditing.report.contents import Report
+from queryveil.auditing.report.contents import ProfileFacts, Report
 from queryveil.auditing.report.verdict import level
 
 
@@ -19,7 +19,9 @@ def finding(adaptive, static=NEEDS_REMOTE_MODEL, attack="lookup", **more):
 
 
 def report(findings, max_leak):
-    return Report.model_construct(findings=findings, max_leak=max_leak)
+    return Report.model_construct(
+        findings=findings, max_leak=max_leak, profile=ProfileFacts.model_construct()
+    )
 
 
 BLIND = outcome(0.1, ceiling=0.12, floor=0.1)

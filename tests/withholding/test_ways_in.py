@@ -172,17 +172,12 @@ def test_explain_shows_the_withheld_text_the_anchor_and_its_rows_and_sends_nothi
     assert not store.events
 
 
-def test_auto_is_the_default_for_anchors_and_a_refit_inherits_the_choice(
-    profile_dir, sample, sample_store, tmp_path
-):
-    def withholds(store=None, **options):
-        queryveil.fit(store, out=tmp_path / "profile", **options)
-        return Profile.load(tmp_path / "profile").withholding is not None
+def test_auto_is_the_default_for_anchors_and_a_refit_inherits_the_choice(anchored, sample, tmp_path):
+    def withholds(**options):
+        queryveil.fit(Snapshot(sample.rows.take(range(4))), out=tmp_path, guard="none", **options)
+        return Profile.load(tmp_path).withholding is not None
 
-    assert Profile.load(profile_dir).withholding is not None
-    small = Snapshot(sample.rows.take(range(20)))
-    assert not withholds(small, guard="none")
-    assert withholds(sample_store, guard="none", withhold="auto")
-    assert withholds(sample_store, guard="none")
+    assert anchored.withholding is not None
+    assert [withholds(), withholds(withhold="auto"), withholds()] == [False, True, True]
     with pytest.raises(InputError, match="auto, declared"):
         withholds(withhold="all")

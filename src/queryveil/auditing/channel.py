@@ -9,32 +9,42 @@ from queryveil.guards.base import Guard, NoGuard
 from queryveil.types import Indices, Matrix
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Embedded:
     """Texts with their vectors in the store's space, a row per text.
 
-    `exact` is what the guard is given, and `sent` is one draw of what it gives back. `plain` is what a
-    search without queryveil would send: `exact` itself unless the profile aligns, and None if it would take
-    a remote provider's model.
+    `exact` is the whole text's vector, and `sent` is one draw of what the guard gives for what is left after
+    withholding. `plain` is what a search without queryveil would send: `exact` itself unless the profile
+    aligns, and None if it would take a remote provider's model.
     """
 
     texts: list[str]
     exact: Matrix
     sent: Matrix
     plain: Matrix | None
+    planned: "Embedded | None" = None  # what is left of them, if anything was withheld
 
     def __len__(self) -> int:
         return len(self.texts)
 
+    @property
+    def guarded(self) -> "Embedded":
+        """What the guard is given."""
+        return self if self.planned is None else self.planned
+
     def take(self, positions: Indices) -> "Embedded":
         plain = None if self.plain is None else self.plain[positions]
-        return Embedded(
-            [self.texts[i] for i in positions], self.exact[positions], self.sent[positions], plain
-        )
+        planned = None if self.planned is None else self.planned.take(positions)
+        texts = [self.texts[i] for i in positions]
+        return Embedded(texts, self.exact[positions], self.sent[positions], plain, planned)
 
     def under(self, guard: Guard) -> "Embedded":
         """The same texts, sent through another guard or with a fresh draw."""
-        return replace(self, sent=guard.protect(self.texts, self.exact))
+        return replace(self, sent=guard.protect(self.guarded.texts, self.guarded.exact))
+
+    def unprotected(self) -> "Embedded":
+        """With nothing withheld and no guard."""
+        return replace(self, sent=self.exact, planned=None)
 
     @staticmethod
     def join(parts: Sequence["Embedded"]) -> "Embedded":
@@ -44,6 +54,7 @@ class Embedded:
             np.concatenate([part.exact for part in parts]),
             np.concatenate([part.sent for part in parts]),
             np.concatenate(plain) if plain else None,
+            Embedded.join([part.guarded for part in parts]) if any(part.planned for part in parts) else None,
         )
 
 

@@ -1,6 +1,7 @@
 """`audit`: check the arguments, take a snapshot, run the attacks, write the report."""
 
 import os
+import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -9,21 +10,27 @@ from pathlib import Path
 
 from queryveil.alignment import Aligned, NoAlignment
 from queryveil.auditing.attacks import inverters, keywords, lookup, results
+from queryveil.auditing.day import AuditedQueries, Search, read_day
+from queryveil.auditing.remedies import find_remedies
 from queryveil.auditing.report.contents import Example, ProfileFacts, Report, Setting
 from queryveil.auditing.report.page import write_report
 from queryveil.auditing.report.tradeoff import trade_off
 from queryveil.auditing.scene import Effort, Result, Scene
 from queryveil.auditing.sender import Sender
+from queryveil.auditing.sessions import worst_leak
 from queryveil.auditing.templates import make_templates
+from queryveil.auditing.traffic import RequestLog
 from queryveil.auditing.training_text import TrainingText, among
-from queryveil.core.limits import check_choice, check_query
-from queryveil.core.progress import log, say
+from queryveil.core import progress
+from queryveil.core.limits import check_choice
+from queryveil.core.progress import say
 from queryveil.encoders import Encoder
 from queryveil.errors import InputError, ModelError
 from queryveil.profile import Profile
 from queryveil.readers import read_texts
 from queryveil.sampling.snapshots import take_snapshot
 from queryveil.sources.opening import StoreArgument, open_store
+from queryveil.stores.snapshot import Snapshot
 from queryveil.training.metrics.binli import DEFAULT_NLI
 
 ATTACKS: dict[str, Callable[[Scene], Result]] = {
@@ -34,7 +41,6 @@ ATTACKS: dict[str, Callable[[Scene], Result]] = {
     "vec2text": inverters.run_vec2text,
 }
 QUICK_ATTACKS = ("lookup", "keywords", "results")
-MAX_QUERIES = 5_000
 EFFORT = Effort()
 
 Texts = str | Path | Sequence[str]
@@ -44,12 +50,14 @@ _MOST_ROWS = 200_000
 
 def audit(
     profile: str | Path,
-    queries: Texts,
+    queries: AuditedQueries | None = None,
     out: str | Path | None = None,
     *,
     texts: Texts | None = None,
     attacks: str | Sequence[str] = QUICK_ATTACKS,
     max_leak: float | None = None,
+    max_session_leak: float | None = None,
+    log: str | Path | None = None,
     templates: Sequence[str] | None = None,
     secrets: Mapping[str, Texts] | None = None,
     store: StoreArgument = None,
@@ -59,78 +67,127 @@ def audit(
     steps: int | None = None,
     nli: str | None = DEFAULT_NLI,
 ) -> Report:
-    """Play the provider against a profile, and write report.html and report.json into `out`, if given.
+    """Play the provider against a profile, and write the report and its summary into `out`, if given.
 
-    The arguments are the flags of `queryveil audit` (docs/guides/audit.md). `queries`, `texts` and each secret's
-    values are a file or a list. The store is read once, the same way whatever the queries are. The result
-    has `worst_leak` (None if nothing could be concluded), `leaks` by attack, and `passed` (None without
-    `max_leak`); its `str()` is a summary that holds no query. A failed gate raises nothing.
+    The arguments are the flags of `queryveil audit` (docs/guides/audit.md). `queries`, `texts` and each
+    secret's values are a file or a list; a query in a list may be a mapping with the fields of a file's line.
+    The store is read once, the same way whatever the queries are.
+
+    The result has `worst_leak` and `worst_session_leak` (None if nothing could be concluded), `leaks` by
+    attack, and `passed` (None without a gate); its `str()` holds no query. A failed gate raises nothing.
     """
     names = _attack_names(attacks)
-    if max_leak is not None and not 0 <= max_leak <= 1:
-        raise InputError(f"the most leak allowed must be from 0 to 1, not {max_leak}")
-    audited = _queries(queries)
+    searches = _searches(queries, log, max_leak, max_session_leak)
+    audited = list(dict.fromkeys(search.text for search in searches))
     given = [] if texts is None else _read(texts)
-    chosen = make_templates(templates, {name: _read(values) for name, values in (secrets or {}).items()})
+    values = {name: _read(some) for name, some in (secrets or {}).items()}
+    chosen = make_templates(templates, values)
     loaded = Profile.load(profile)
+    logged = None if log is None else RequestLog.read(Path(log), loaded)
     effort = replace(EFFORT, backbone=backbone)
     if steps is not None:
         effort = replace(
             effort, geia=effort.geia | {"steps": steps}, vec2text=effort.vec2text | {"steps": steps}
         )
-    judge = inverters.prepare(effort, nli, device) if set(names) - set(QUICK_ATTACKS) else None
+    inverts = audited and loaded.guard.sends and set(names) - set(QUICK_ATTACKS)
+    judge = inverters.prepare(effort, nli, device) if inverts else None
     if out is not None:
         Path(out).mkdir(mode=0o700, parents=True, exist_ok=True)
         if not os.access(out, os.W_OK | os.X_OK):
             raise InputError(f"cannot write the report into {out}")
 
-    # Not even `texts` seeds the reading: it may hold audited queries.
-    with closing(open_store(loaded, store, collection)) as backend:
-        snapshot = take_snapshot(
-            backend, loaded.info, Aligned(loaded.encoder, loaded.alignment), most=_MOST_ROWS
+    snapshot = _snapshot(loaded, store, collection) if loaded.guard.sends else None
+    if snapshot is None or not audited:
+        report = _blank(loaded, snapshot, len(audited), max_leak, max_session_leak)
+    else:
+        sender, training = (
+            Sender(loaded, _providers_model(loaded), device),
+            TrainingText(given, snapshot.rows),
         )
-    sender = Sender(loaded, _providers_model(loaded), device)
-    training = TrainingText(given, snapshot.rows)
-    report = play(Scene(sender, snapshot, audited, training, chosen, effort, judge), names, max_leak)
+        own_names = list(dict.fromkeys(values.get("name", ())))
+        random.Random(0).shuffle(own_names)
+        scene = Scene(sender, snapshot, audited, training, chosen, effort, judge, searches, own_names)
+        report = play(scene, names, max_leak, max_session_leak)
+    if logged is not None:
+        report = report.model_copy(update={"traffic": logged.traffic(loaded, snapshot)})
     if out is not None:
         write_report(report, Path(out))
     return report
 
 
-def play(scene: Scene, attacks: Sequence[str], max_leak: float | None = None) -> Report:
+def play(
+    scene: Scene, attacks: Sequence[str], max_leak: float | None = None, max_session_leak: float | None = None
+) -> Report:
     found = {}
     for name in attacks:
         say(f"Running {name} on {len(scene.texts):,} queries")
         found[name] = ATTACKS[name](scene)
-    profile = scene.sender.profile
+    findings = [finding for result in found.values() for finding in result.findings]
+    sessions = scene.day.play(scene.sender, scene.snapshot, scene.effort.rivals) if scene.day else []
+    say("Trying remedies")
+    remedies = find_remedies(scene, findings, max_leak, worst_leak(sessions), max_session_leak)
+    report = _blank(scene.sender.profile, scene.snapshot, len(scene.texts), max_leak, max_session_leak)
     audited_too = int(among(scene.training.given, scene.texts).sum())
+    setting = {
+        "given_texts": len(scene.training.given) - audited_too,
+        "audited_texts_removed": audited_too,
+        "templates": [template.text for template in scene.templates],
+        "sample_secrets": any(template.public for template in scene.templates),
+    }
+    examples = [
+        Example(query=text, guesses={name: result.about(number) for name, result in found.items()})
+        for number, text in enumerate(scene.texts)
+    ]
+    return report.model_copy(
+        update={
+            "setting": report.setting.model_copy(update=setting),
+            "findings": findings,
+            "tradeoff": trade_off(scene),
+            "examples": examples,
+            "sessions": sessions,
+            "remedies": remedies,
+        }
+    )
+
+
+def _blank(
+    profile: Profile,
+    snapshot: Snapshot | None,
+    queries: int,
+    max_leak: float | None,
+    max_session_leak: float | None,
+) -> Report:
+    """A report before any attack."""
+    guard = profile.guard
     return Report(
         created=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         profile=ProfileFacts(
             checksum=profile.checksum,
             encoder=profile.encoder.name,
             alignment=profile.alignment.kind,
-            guard=profile.guard.kind,
+            guard=guard.kind,
             fetch=profile.fetch,
-            caveat=profile.guard.caveat(),
+            caveat=guard.caveat(),
+            sends=guard.sends,
+            bits=guard.bits,
+            withhold="declared" if profile.withholding is None else "auto",
         ),
         setting=Setting(
-            queries=len(scene.texts),
-            snapshot_rows=len(scene.snapshot),
-            snapshot_complete=scene.snapshot.complete,
-            given_texts=len(scene.training.given) - audited_too,
-            audited_texts_removed=audited_too,
-            templates=[template.text for template in scene.templates],
-            sample_secrets=any(template.public for template in scene.templates),
+            queries=queries,
+            snapshot_rows=0 if snapshot is None else len(snapshot),
+            snapshot_complete=snapshot is None or snapshot.complete,
         ),
         max_leak=max_leak,
-        findings=[finding for result in found.values() for finding in result.findings],
-        tradeoff=trade_off(scene),
-        examples=[
-            Example(query=text, guesses={name: result.about(number) for name, result in found.items()})
-            for number, text in enumerate(scene.texts)
-        ],
+        max_session_leak=max_session_leak,
     )
+
+
+def _snapshot(profile: Profile, store: StoreArgument, collection: str | None) -> Snapshot:
+    """Not even `texts` seeds the reading: it may hold audited queries."""
+    with closing(open_store(profile, store, collection)) as backend:
+        return take_snapshot(
+            backend, profile.info, Aligned(profile.encoder, profile.alignment), most=_MOST_ROWS
+        )
 
 
 def _attack_names(attacks: str | Sequence[str]) -> list[str]:
@@ -149,14 +206,23 @@ def _read(texts: Texts) -> list[str]:
     return found
 
 
-def _queries(queries: Texts) -> list[str]:
-    given = _read(queries)
-    for number, text in enumerate(given, 1):
-        check_query(text, f"query {number}")
-    distinct = list(dict.fromkeys(given))
-    if not 0 < len(distinct) <= MAX_QUERIES:
-        raise InputError(f"an audit takes 1 to {MAX_QUERIES:,} different queries, not {len(distinct):,}")
-    return distinct
+def _searches(
+    queries: AuditedQueries | None, log: object, max_leak: float | None, max_session_leak: float | None
+) -> list[Search]:
+    limits = [limit for limit in (max_leak, max_session_leak) if limit is not None]
+    for limit in limits:
+        if not 0 <= limit <= 1:
+            raise InputError(f"the most leak allowed must be from 0 to 1, not {limit}")
+    if queries is None:
+        if log is None or limits:
+            raise InputError(
+                "a gate needs --queries" if log else "give --queries, or a request log with --log"
+            )
+        return []
+    searches = read_day(queries)
+    if max_session_leak is not None and not any(search.session for search in searches):
+        return [replace(search, session="all queries") for search in searches]
+    return searches
 
 
 def _providers_model(profile: Profile) -> Encoder | None:
@@ -167,5 +233,5 @@ def _providers_model(profile: Profile) -> Encoder | None:
     try:
         return Encoder.load(model)
     except ModelError as error:
-        log.warning(f"The static attacker is not run, because {error}")
+        progress.log.warning(f"The static attacker is not run, because {error}")
         return None

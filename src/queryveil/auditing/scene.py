@@ -1,7 +1,7 @@
 """Everything that the attacks work from. None of it can reach the store."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,14 +11,21 @@ from queryveil.auditing.attacks.tools.dictionary import Dictionary, choose_words
 from queryveil.auditing.attacks.tools.reader import Library
 from queryveil.auditing.attacks.tools.rows import RowsView
 from queryveil.auditing.channel import Channel, Embedded
+from queryveil.auditing.day import Search
 from queryveil.auditing.findings import Finding
 from queryveil.auditing.sender import Sender
-from queryveil.auditing.templates import Template
+from queryveil.auditing.sessions import Day
+from queryveil.auditing.sessions.targets import common_names
+from queryveil.auditing.templates import Template, phrasings
 from queryveil.auditing.training_text import TrainingText, among
 from queryveil.encoders import Encoder
+from queryveil.sampling.recall import recall_of
 from queryveil.stores.snapshot import Snapshot
 from queryveil.training.metrics.binli import Nli
 from queryveil.types import Indices
+from queryveil.withholding import Vocabulary, declarable
+
+_UNPROTECTED = ("public", "held_out", "library", "providers_library", "vocabulary", "day")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Effort:
     candidates: int = 5_000
     rehearsals: int = 1_000
     related_values: int = 50
+    rivals: int = 100  # of a long list, tried for each query
     inverter_texts: int = 60_000  # a short --texts is topped up to this many with pseudo-queries
     backbone: str = "small"
     geia: dict[str, Any] = field(default_factory=dict)  # changes to the trained attackers' own settings
@@ -57,15 +65,40 @@ class Scene:
     templates: Sequence[Template]
     effort: Effort
     nli: Nli | None = None
+    searches: Sequence[Search] = ()  # the audited queries as they were asked
+    own_names: Sequence[str] = ()  # the user's list, in random order
+
+    def under(self, sender: Sender) -> "Scene":
+        """With a changed profile. What the attackers learned from unprotected text is kept."""
+        scene = replace(self, sender=sender)
+        vars(scene).update({name: value for name, value in vars(self).items() if name in _UNPROTECTED})
+        return scene
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The attacker's long list."""
+        return self.own_names or common_names()
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.sender.profile.withholding or Vocabulary.learn(self.snapshot.rows.texts)
+
+    @cached_property
+    def day(self) -> Day | None:
+        if not any(search.session for search in self.searches):
+            return None
+        return Day.of(self.searches, self.vocabulary, self.names, own=bool(self.own_names))
 
     @cached_property
     def queries(self) -> Embedded:
-        return self.sender.send(self.texts, public=False)
+        # A query that is declared only some of the time is judged as when it declares least.
+        declared = {s.text: s.secrets for s in sorted(self.searches, key=lambda s: -len(s.secrets))}
+        return self.sender.send(self.texts, public=False, secrets=[declared.get(t, ()) for t in self.texts])
 
     @cached_property
     def public(self) -> Embedded:
         """The quick attacks' training text, less the audited queries, with no guard applied."""
-        everything = self.sender.embed(self._all_public, public=True)
+        everything = self._embed(self._all_public, slice(len(self.training.given), None))
         return everything.take(np.flatnonzero(~among(self._all_public, self.texts)))
 
     @cached_property
@@ -78,7 +111,7 @@ class Scene:
         """Public texts as the profile sends them: those held out, then enough to fill the candidate list."""
         others = np.delete(np.arange(len(self.public)), self.held_out)
         positions = np.concatenate([self.held_out, others])[: max(self.effort.candidates, len(self.held_out))]
-        return self.public.take(positions).under(self.sender.profile.guard)
+        return self.sender.protect(self.public.take(positions))
 
     @cached_property
     def candidates(self) -> Embedded:
@@ -89,6 +122,26 @@ class Scene:
     @cached_property
     def fillings(self) -> list[Embedded]:
         return [self.sender.send(template.fillings(), public=template.public) for template in self.templates]
+
+    def about(self, secret: str, template: str | None = None, declared: str | None = None) -> Embedded:
+        """A template's fillings; or else each wording for `secret` with each value. Any may declare a secret."""
+        chosen = next(t for t in self.templates if secret in t.secrets and template in (None, t.text))
+        if template:
+            texts, combinations = chosen.fillings(), chosen.combinations()
+        else:
+            values = chosen.secrets[secret][: self.effort.related_values]
+            texts = [wording.replace("{}", value) for wording in phrasings(secret) for value in values]
+            combinations = [{secret: value} for _ in phrasings(secret) for value in values]
+        secrets = [
+            [values[declared]] if declared and declarable(values[declared]) else [] for values in combinations
+        ]
+        return self.sender.send(texts, public=chosen.public, secrets=secrets)
+
+    def recall(self, queries: Embedded) -> float:
+        """The share of the unprotected top 10 that is fetched."""
+        ids, exact = self.snapshot.rows.ids, queries.exact if queries.plain is None else queries.plain
+        fetched = self.snapshot.nearest(queries.sent, self.sender.profile.fetch).tolist()
+        return recall_of(self.snapshot, exact, [map(ids.__getitem__, rows) for rows in fetched])
 
     @cached_property
     def library(self) -> Library:
@@ -110,6 +163,14 @@ class Scene:
         """Spread evenly, so that they lead with --texts."""
         return set(self._all_public[:: max(3, len(self._all_public) // self.effort.candidates)])
 
+    def _embed(self, texts: list[str], cached: slice) -> Embedded:
+        """What comes from --texts is never cached: an audited query may be among them."""
+        start, stop, _ = cached.indices(len(texts))
+        parts = [(texts[:start], False), (texts[start:stop], True), (texts[stop:], False)]
+        return Embedded.join(
+            [self.sender.embed(some, public=True, cached=keep) for some, keep in parts if some]
+        )
+
     def _own_words(self, encoder: Encoder) -> list[str]:
         return own_words(encoder, self.effort.words * 2 // 3)
 
@@ -118,10 +179,12 @@ class Scene:
         choose = partial(
             choose_words, self._own_words(encoder), rows=self.snapshot.rows.texts, most=self.effort.words
         )
-        # The words' vectors are cached, so they too are chosen before the audited queries are taken out.
+        # Words' vectors may be cached, so they too are chosen before the audited queries are taken out.
         listed = [text for text in self._all_public if text not in self._calibrating]
         shares = choose(listed)
-        alone = self.sender.embed(list(shares), public=True)
+        alone = self._embed(
+            list(shares), slice(len(self._own_words(encoder)) if self.training.given else None)
+        )
         if len(listed) > len(known):
             unaided = choose(known.texts)
             alone = alone.take(np.flatnonzero([word in unaided for word in alone.texts]))

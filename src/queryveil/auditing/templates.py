@@ -3,9 +3,10 @@
 import itertools
 import json
 import math
+import random
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 from queryveil.core.limits import check_query
@@ -13,7 +14,10 @@ from queryveil.errors import InputError
 
 MAX_FILLINGS = 10_000
 MAX_TEMPLATES = 20
+MAX_VALUES = 1_000_000
+RELATED = (1, 5, 20)
 
+_LONG_LIST, _SAMPLED = 1_000, 100
 _SLOT = re.compile(r"\{(\w+)\}")
 _SAMPLES = json.loads(files(__package__).joinpath("samples.json").read_text(encoding="utf-8"))
 
@@ -32,8 +36,13 @@ class Template:
 
     def fillings(self) -> list[str]:
         """A query for every combination of values, the last secret changing fastest."""
-        combinations = itertools.product(*self.secrets.values())
-        return [self._fill(dict(zip(self.secrets, values, strict=True))) for values in combinations]
+        return [self._fill(chosen) for chosen in self.combinations()]
+
+    def combinations(self) -> list[dict[str, str]]:
+        return [
+            dict(zip(self.secrets, values, strict=True))
+            for values in itertools.product(*self.secrets.values())
+        ]
 
     def _fill(self, chosen: dict[str, str]) -> str:
         return _SLOT.sub(lambda slot: chosen[slot[1]], self.text)
@@ -58,6 +67,8 @@ def make_templates(
             if slot not in known:
                 raise InputError(f"template {number} has no values for {{{slot}}}: give --secret {slot}=FILE")
         template = Template(text, {slot: known[slot] for slot in slots}, public=not texts and not secrets)
+        if math.prod(template.shape) > MAX_FILLINGS:  # the attacks on sessions still use the whole list
+            template = replace(template, secrets={slot: _shortened(known[slot]) for slot in slots})
         if (count := math.prod(template.shape)) > MAX_FILLINGS:
             raise InputError(
                 f"template {number} can be filled in {count:,} ways; the limit is {MAX_FILLINGS:,}"
@@ -74,10 +85,16 @@ def phrasings(secret: str) -> list[str]:
     return list(_SAMPLES["related"].get(secret, _SAMPLES["related_to_any_secret"]))
 
 
+def _shortened(values: list[str]) -> list[str]:
+    return random.Random(0).sample(values, _SAMPLED) if len(values) > _LONG_LIST else values
+
+
 def _values(name: str, values: Sequence[str]) -> list[str]:
     distinct = [] if isinstance(values, str) else list(dict.fromkeys(values))
     if len(distinct) < 2:
         raise InputError(f"the secret {name!r} needs a list of at least two different values")
+    if len(distinct) > MAX_VALUES:
+        raise InputError(f"the secret {name!r} has {len(distinct):,} values; the limit is {MAX_VALUES:,}")
     for value in distinct:
         check_query(value, f"a value of the secret {name!r}")
     return distinct

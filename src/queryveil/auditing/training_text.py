@@ -1,6 +1,6 @@
 """The public text that the attackers learn from.
 
-It is chosen without regard to the audited queries, because its vectors and the inverters trained on it are
+It is chosen without regard to the audited queries, because what is made of it may be
 cached, and a gap in them would show which queries were audited. An attack keeps the two apart in memory.
 """
 

@@ -18,8 +18,15 @@ from queryveil.errors import InputError
 
 def command(
     profile: ProfileOption,
-    queries: Annotated[Path, typer.Option(help=f"{QUERIES_HELP} They never leave this machine.")],
-    out: Annotated[Path, typer.Option(help="The folder for report.html and report.json.")],
+    out: Annotated[Path, typer.Option(help="The folder for report.html, report.json and summary.html.")],
+    queries: Annotated[
+        Path | None,
+        typer.Option(help=f"{QUERIES_HELP} A session field groups them. They never leave this machine."),
+    ] = None,
+    log: Annotated[
+        Path | None,
+        typer.Option(help="A request log from search or serve, to show the topics that it reveals."),
+    ] = None,
     texts: Annotated[
         Path | None, typer.Option(help="Public text like your queries, which makes the attackers stronger.")
     ] = None,
@@ -29,6 +36,10 @@ def command(
     max_leak: Annotated[
         float | None,
         typer.Option(help="Exit with 1 if the worst leak, from 0 to 1, is above this or unknown."),
+    ] = None,
+    max_session_leak: Annotated[
+        float | None,
+        typer.Option(help="The same for the worst session: how surely its name or number is picked out."),
     ] = None,
     template: Annotated[
         list[str] | None,
@@ -63,6 +74,8 @@ def command(
         texts=texts,
         attacks=attacks,
         max_leak=max_leak,
+        max_session_leak=max_session_leak,
+        log=log,
         templates=template,
         secrets=dict(map(_name_and_file, secret or [])),
         store=store,
@@ -73,7 +86,8 @@ def command(
         nli=None if nli == "none" else nli or DEFAULT_NLI,
     )
     print(report)
-    print(printable(f"The full report, which holds the queries, is {out / 'report.html'}"))
+    print(printable(f"The full report, which holds queries and topics, is {out / 'report.html'}"))
+    print(printable(f"The summary, which can be handed on, is {out / 'summary.html'}"))
     if report.passed is False:
         raise typer.Exit(1)
 

@@ -18,6 +18,7 @@ __all__ = [
     "Secrets",
     "Vocabulary",
     "caveat_on_secrets",
+    "declarable",
     "secrets_for_each",
     "withhold",
 ]
@@ -59,6 +60,10 @@ def caveat_on_secrets(vocabulary: Vocabulary | None) -> str:
         "Names, personal numbers and addresses are withheld from requests where they are recognised. Some are "
         "missed, such as a name that the store holds: only a secret that a search declares is sure to be."
     )
+
+
+def declarable(text: str) -> bool:
+    return has_content(text) and len(text) <= MAX_SECRET_CHARACTERS
 
 
 def secrets_for_each(secrets: Secrets, count: int) -> list[list[str]]:

@@ -68,7 +68,7 @@ def _invert(scene: Scene, attack: str, question: str, train: Callable[..., Any],
     inverter = train(local, texts, settings, device=sender.device)
     ceiling = inverter.invert(profile.encoder.encode(scene.texts) if sender.aligned else queries.exact)
     guesses = {"ceiling": ceiling, "adaptive": ceiling, "static": ceiling}
-    unprotected = isinstance(profile.guard, NoGuard) and not sender.aligned
+    unprotected = isinstance(profile.guard, NoGuard) and not sender.aligned and queries.planned is None
     if not unprotected:
         adapted = inverter.adapt(Aligned(local, profile.alignment), profile.guard)
         guesses["adaptive"] = _invert_distinct(adapted, queries.sent)

@@ -31,7 +31,7 @@ def read_words(scene: Scene, channel: Channel, attack: str) -> Result:
 
     unaware = trained(scene.library, held.exact, held.exact)
     guesses = {"ceiling": unaware(queries.exact)}
-    if isinstance(channel.guard, NoGuard):
+    if isinstance(channel.guard, NoGuard) and queries.planned is None:
         guesses["adaptive"] = guesses["ceiling"]
     else:
         guesses["adaptive"] = trained(scene.library, held.exact, held.sent)(queries.sent)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from queryveil.auditing.attacks import long_list
 from queryveil.auditing.attacks.tools.guessing import (
     Marks,
     credit,
@@ -18,12 +19,10 @@ from queryveil.auditing.attacks.tools.matching import Matcher, adaptive_matcher,
 from queryveil.auditing.channel import Channel, Embedded, Seen
 from queryveil.auditing.findings import NEEDS_REMOTE_MODEL, Finding, Outcome, Trials, conclude
 from queryveil.auditing.scene import Result, Scene
-from queryveil.auditing.templates import Template, phrasings
-from queryveil.guards.base import NoGuard
+from queryveil.auditing.templates import RELATED, Template, phrasings
 from queryveil.types import Indices, Matrix
 
 REPEATS = (10, 100)
-RELATED = (1, 5, 20)
 
 _FLOOR_DRAWS = 4
 _FEWEST_TRIALS, _MOST_TRIALS, _TRIALS_OF_MANY_SEARCHES = 200, 1000, 300
@@ -68,8 +67,8 @@ class Lineup:
             queries = queries.under(self.channel.guard)  # a query that is tried twice gets two draws
         seen = self.channel.watch(queries, repeats)
         open_channel = self.channel.unguarded()
-        ceiling = adaptive_matcher(open_channel, self.candidates.under(NoGuard()))
-        adaptive = Scores(self._adaptive(seen), ceiling(open_channel.watch(queries.under(NoGuard()))))
+        ceiling = adaptive_matcher(open_channel, self.candidates.unprotected())
+        adaptive = Scores(self._adaptive(seen), ceiling(open_channel.watch(queries.unprotected())))
         if self.candidates.plain is None:
             return Attempt(None, adaptive)
         references = self.channel.view(self.candidates.plain)
@@ -92,9 +91,11 @@ def run(scene: Scene) -> Result:
         findings += fill_in(lineup, template, "lookup")
         findings += _repeated_fill_in(lineup, template)
     findings.append(_pick_from_short_list(scene))
-    secrets = {name: (values, t.public) for t in scene.templates for name, values in t.secrets.items()}
-    for name, (values, public) in secrets.items():
-        findings += _related(scene, name, values[: scene.effort.related_values], public)
+    for name in dict.fromkeys(name for template in scene.templates for name in template.secrets):
+        findings += related(scene, name, scene.about(name))
+        findings += (
+            long_list.run(scene) if name == "name" and len(scene.names) > scene.effort.related_values else []
+        )
     return Result(findings, result.guesses)
 
 
@@ -160,11 +161,11 @@ def _pick_from_short_list(scene: Scene) -> Finding:
     return Lineup(scene.vectors, scene.queries).attempt(truth).finding(partial(credit, truth=truth), **about)
 
 
-def _related(scene: Scene, secret: str, values: list[str], public: bool) -> Iterator[Finding]:
+def related(scene: Scene, secret: str, sent: Embedded) -> Iterator[Finding]:
     """The user asks several different things about one secret, and the provider knows each wording."""
     wordings = phrasings(secret)
-    texts = [wording.replace("{}", value) for wording in wordings for value in values]
-    attempt = Lineup(scene.vectors, scene.sender.send(texts, public=public)).attempt(np.arange(len(texts)))
+    values = range(len(sent) // len(wordings))
+    attempt = Lineup(scene.vectors, sent).attempt(np.arange(len(sent)))
     truth = _trials(len(values), _MOST_TRIALS, fewest=_TRIALS_OF_MANY_SEARCHES)
     asked = np.random.default_rng(0).random((len(truth), len(wordings))).argsort(axis=1)
 

@@ -32,10 +32,9 @@ def quick_audit(profile: Profile, snapshot: Snapshot) -> str:
     """The short form of `lookup` and `results`, on 200 queries, as a few lines for a terminal."""
     whole = make_templates()[0]
     template = replace(whole, secrets=whole.secrets | {"name": whole.secrets["name"][:_FEW_NAMES]})
-    exact = Sender(profile).embed(template.fillings(), public=True)
-    sent = exact.under(profile.guard)
+    sent = Sender(profile).send(template.fillings(), public=True)
     columns = [
-        recovered(Channel(NoGuard()), template, exact),
+        recovered(Channel(NoGuard()), template, sent.unprotected()),
         recovered(Channel(profile.guard), template, sent),
         recovered(Channel(profile.guard, RowsView(snapshot, profile.fetch)), template, sent),
     ]

@@ -1,10 +1,16 @@
 """What an audit found: the contents of report.json, the gate, and the summary for a terminal."""
 
+from collections.abc import Sequence
+
 from pydantic import computed_field
 
 from queryveil.auditing.findings import Finding, Frozen, Outcome
+from queryveil.auditing.remedies import Remedy
+from queryveil.auditing.report.sentences import COPY_RISK, NOTHING_SENT, advice, on_sessions, on_traffic
 from queryveil.auditing.report.tradeoff import Point
 from queryveil.auditing.report.verdict import listed, subject, verdict
+from queryveil.auditing.sessions import Session, Stage, stages, worst_leak
+from queryveil.auditing.traffic import Traffic
 from queryveil.core.terminal import printable
 
 
@@ -15,6 +21,9 @@ class ProfileFacts(Frozen):
     guard: str
     fetch: int
     caveat: str
+    sends: bool = True
+    bits: int | None = None
+    withhold: str = "declared"
 
 
 class Setting(Frozen):
@@ -23,10 +32,10 @@ class Setting(Frozen):
     queries: int
     snapshot_rows: int
     snapshot_complete: bool
-    given_texts: int
-    audited_texts_removed: int
-    templates: list[str]
-    sample_secrets: bool
+    given_texts: int = 0
+    audited_texts_removed: int = 0
+    templates: Sequence[str] = ()
+    sample_secrets: bool = False
 
 
 class Example(Frozen):
@@ -42,9 +51,13 @@ class Report(Frozen):
     profile: ProfileFacts
     setting: Setting
     max_leak: float | None
-    findings: list[Finding]
-    tradeoff: list[Point]
-    examples: list[Example]
+    max_session_leak: float | None = None
+    findings: Sequence[Finding] = ()
+    tradeoff: Sequence[Point] = ()
+    examples: Sequence[Example] = ()
+    sessions: Sequence[Session] = ()  # the most exposed first
+    remedies: Sequence[Remedy] = ()
+    traffic: Traffic | None = None  # from a request log
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -55,18 +68,38 @@ class Report(Frozen):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def worst_leak(self) -> float | None:
-        return max((leak for leak in self.leaks.values() if leak is not None), default=None)
+        found = [leak for leak in self.leaks.values() if leak is not None]
+        return max(found, default=None) if found or self.profile.sends else 0.0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def worst_session_leak(self) -> float | None:
+        """None without sessions, or if no secret was found in any."""
+        return 0.0 if self.profile.bits == 0 else worst_leak(self.sessions)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def stages(self) -> list[Stage]:
+        return stages(self.sessions)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool | None:
-        """None without a `max_leak`."""
-        return None if self.max_leak is None else not self._failure(self.max_leak)
+        """None without a gate."""
+        gates = self._gates()
+        return all(passed for passed, _ in gates) if gates else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> list[str]:
-        return verdict(self.findings)
+        """It holds no query, secret, topic or session label."""
+        if not self.profile.sends:
+            return [NOTHING_SENT, COPY_RISK]
+        return [*verdict(self.findings), *self.totals()]
+
+    def totals(self) -> list[str]:
+        """Of the sessions and the request log."""
+        return [*on_sessions(self.sessions), *on_traffic(self.traffic)]
 
     def worst_findings(self) -> dict[str, Finding]:
         counted = [finding for finding in self.findings if finding.counted]
@@ -78,26 +111,42 @@ class Report(Frozen):
         }
 
     def gate(self) -> str:
-        """A sentence on `max_leak`, or "" without one."""
-        if self.max_leak is None:
-            return ""
-        if failure := self._failure(self.max_leak):
-            return f"Failed: {failure}."
-        return f"Passed: the worst leak, {self.worst_leak:.3f}, is within the limit of {self.max_leak:g}."
+        """A sentence on each gate, or "" without one."""
+        return " ".join(f"{'Passed' if passed else 'Failed'}: {why}." for passed, why in self._gates())
 
     def __str__(self) -> str:
         """Holds no query, so it is safe in a CI log."""
-        lines = [f"{'attack':<10}{'static':<22}{'adaptive':<22}worst at"]
-        for name, finding in self.worst_findings().items():
-            lines.append(
-                f"{name:<10}{_cell(finding.static):<22}{_cell(finding.adaptive):<22}{subject(finding)}"
-            )
-        lines += ["A leak runs from 0 (no better than guessing) to 1 (as with no protection).", ""]
-        lines += [*self.verdict, *filter(None, [self.gate()])]
+        lines = []
+        if self.findings:
+            lines.append(f"{'attack':<10}{'static':<22}{'adaptive':<22}worst at")
+            for name, finding in self.worst_findings().items():
+                cells = f"{_cell(finding.static):<22}{_cell(finding.adaptive):<22}"
+                lines.append(f"{name:<10}{cells}{subject(finding)}")
+            lines += ["A leak runs from 0 (no better than guessing) to 1 (as with no protection).", ""]
+        lines += [*self.verdict, *map(advice, self.remedies), *filter(None, [self.gate()])]
         return "\n".join(" ".join(map(printable, line.split(" "))) for line in lines)
 
     def __repr__(self) -> str:
         return f"<Report: worst leak {self.worst_leak}>"  # the default would show the queries
+
+    def _gates(self) -> list[tuple[bool, str]]:
+        gates = []
+        if (limit := self.max_leak) is not None:
+            failure = self._failure(limit)
+            within = f"the worst leak, {self.worst_leak or 0:.3f}, is within the limit of {limit:g}"
+            gates.append((not failure, failure or within))
+        if (limit := self.max_session_leak) is not None:
+            leak = self.worst_session_leak
+            if leak is None:
+                gates.append(
+                    (limit == 1, "no name or number was found in any session, so its leak is unknown")
+                )
+            else:
+                side = "within" if leak <= limit else "above"
+                gates.append(
+                    (leak <= limit, f"the worst session's leak, {leak:.3f}, is {side} the limit of {limit:g}")
+                )
+        return gates
 
     def _failure(self, limit: float) -> str:
         if self.worst_leak is None:

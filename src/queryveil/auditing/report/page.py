@@ -1,7 +1,8 @@
-"""Writing report.html and report.json, which hold the queries, for their owner's eyes only."""
+"""Writing report.html and report.json, which hold the queries, and summary.html, which holds only totals."""
 
 import os
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -9,10 +10,9 @@ from queryveil.auditing.attacks.tools.reader import content_words
 from queryveil.auditing.findings import FEWEST_TRIALS, LEAST_GAP
 from queryveil.auditing.report import verdict
 from queryveil.auditing.report.contents import Report
+from queryveil.auditing.report.sentences import advice
 from queryveil.auditing.report.tradeoff import Point
 from queryveil.core.terminal import printable
-
-FILES = ("report.html", "report.json")
 
 _METRIC_NAMES = {
     "correct": "right",
@@ -28,14 +28,41 @@ _METRIC_NAMES = {
 
 
 def write_report(report: Report, folder: Path) -> None:
-    for name, text in zip(FILES, (render(report), report.model_dump_json(indent=1) + "\n"), strict=True):
+    files = {
+        "report.html": _render("report.html", report=report, exposures=verdict.exposures(report.findings)),
+        "report.json": report.model_dump_json(indent=1) + "\n",
+        "summary.html": _render("summary.html", **_totals(report)),
+    }
+    for name, text in files.items():
         # Made anew and in place: an old file may be readable by others, and a scratch file outlives a crash.
         (folder / name).unlink(missing_ok=True)
         with open(folder / name, "x", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
             file.write(text)
 
 
-def render(report: Report) -> str:
+def _totals(report: Report) -> dict[str, Any]:
+    """All that the summary's page is given, so that no edit to the page can show more."""
+    plain = verdict.without_labels
+    return {
+        "created": report.created,
+        "profile": report.profile.model_dump(exclude={"encoder"}),
+        "queries": report.setting.queries,
+        "attacks": list(report.leaks),
+        "worst_leak": report.worst_leak,
+        "passed": report.passed,
+        "gate": report.gate(),
+        "sentences": report.totals() if report.profile.sends else report.verdict,
+        "exposures": [
+            (plain(e.subject), e.level, e.finding.leak) for e in verdict.exposures(report.findings)
+        ],
+        "stages": report.stages,
+        "remedies": [
+            remedy.model_copy(update={"subject": plain(remedy.subject)}) for remedy in report.remedies
+        ],
+    }
+
+
+def _render(page: str, **contents: Any) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "html"),
         autoescape=True,
@@ -50,18 +77,16 @@ def render(report: Report) -> str:
         "thousands": "{:,}".format,
         "metric": lambda name: _METRIC_NAMES.get(name, name),
         "marked": _marked,
+        "advice": advice,
     }
     environment.tests["near"] = _near
-    return environment.get_template("report.html").render(
-        report=report,
-        exposures=verdict.exposures(report.findings),
-        limits={
-            "exposed": verdict.EXPOSED,
-            "partly": verdict.PARTLY_EXPOSED,
-            "gap": LEAST_GAP,
-            "trials": FEWEST_TRIALS,
-        },
-    )
+    environment.globals["limits"] = {
+        "exposed": verdict.EXPOSED,
+        "partly": verdict.PARTLY_EXPOSED,
+        "gap": LEAST_GAP,
+        "trials": FEWEST_TRIALS,
+    }
+    return environment.get_template(page).render(**contents)
 
 
 def _percent(share: float) -> str:

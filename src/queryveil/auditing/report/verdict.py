@@ -8,9 +8,11 @@ from queryveil.auditing.findings import Finding, Frozen, Outcome
 Level: TypeAlias = Literal["exposed", "partly exposed", "mostly hidden", "unknown"]
 
 EXPOSED, PARTLY_EXPOSED = 0.6, 0.2
+SESSION_SUBJECT = "whom a session is about"
 
 _SUBJECTS = {"words": "the query's words", "text": "the query's wording", "list": "which query it was"}
 _SECRETS = {"name": "a person's name", "condition": "a medical condition", "number": "an account number"}
+IDENTITIES = (SESSION_SUBJECT, _SECRETS["name"], _SECRETS["number"])
 _SENTENCES: dict[Level, str] = {
     "exposed": "From one query, the provider can usually work out {}.",
     "partly exposed": "From one query, the provider can sometimes or partly work out {}.",
@@ -41,6 +43,15 @@ def subject(finding: Finding) -> str:
     return _SUBJECTS.get(finding.test, _SUBJECTS["list"])
 
 
+def without_labels(subject: str) -> str:
+    """A user's own name for a secret may itself be telling."""
+    return (
+        subject
+        if subject in (*_SUBJECTS.values(), *_SECRETS.values(), SESSION_SUBJECT)
+        else "a secret of your own"
+    )
+
+
 def level(finding: Finding) -> Level:
     """Judged by the top of the interval, so that too few queries cannot make a profile look safe."""
     leak = finding.worse.leak
@@ -60,7 +71,8 @@ def verdict(findings: Sequence[Finding]) -> list[str]:
         if (subjects := [exposure.subject for exposure in found if exposure.level == name])
     ]
     for exposure in found:
-        related = [f for f in findings if f.queries > 1 and subject(f) == exposure.subject and f.leak]
+        related = [f for f in findings if f.queries > 1 and f.leak and not f.test.endswith("long-list")]
+        related = [f for f in related if subject(f) == exposure.subject]
         enough = [f for f in related if level(f) == "exposed"] or related[-1:]
         if exposure.level != "exposed" and enough and level(enough[0]) != "mostly hidden":
             sentences.append(

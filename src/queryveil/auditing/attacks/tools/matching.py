@@ -48,7 +48,7 @@ class _NoiseMatcher:
 
     def __init__(self, channel: Channel, candidates: Embedded) -> None:
         self.channel, self.candidates = channel, candidates
-        self.exact = channel.view(candidates.exact)
+        self.exact = channel.view(candidates.guarded.exact)
         draws = (candidates.under(channel.guard).sent for _ in range(_DRAWS))
         self.usual = channel.view(sum(draws, np.zeros_like(candidates.sent)) / np.float32(_DRAWS))
 

@@ -1,0 +1,89 @@
+"""What the provider reads from requests alone: the topics, and how often. A request log holds just that."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from queryveil.auditing.day import parse_time
+from queryveil.auditing.findings import Frozen
+from queryveil.errors import InputError
+from queryveil.profile import Profile
+from queryveil.readers.lines import read_lines
+from queryveil.stores.snapshot import Snapshot
+from queryveil.types import Vector
+
+_NEAREST, _TITLES = 20, 3
+
+
+class Topic(Frozen):
+    requests: int
+    titles: list[str]  # of the rows nearest to the request
+    anchor: int | None = None
+
+
+class Traffic(Frozen):
+    requests: int
+    unread: int  # of another profile, or of a guard whose requests a log does not hold
+    first: str
+    last: str
+    by_hour: list[int]  # in UTC
+    topics: list[Topic]  # the commonest first
+
+
+@dataclass(frozen=True)
+class RequestLog:
+    times: list[datetime]
+    keys: Counter[int]
+
+    @classmethod
+    def read(cls, path: Path, profile: Profile) -> "RequestLog":
+        """Raises `InputError` for a file that is no request log, or that holds nothing of this profile's."""
+        table, times, keys, ours = profile.guard.table, [], Counter[int](), False
+        for number, line in read_lines(path):
+            if not line.strip():
+                continue
+            try:
+                entry = json.loads(line)
+                times.append(parse_time(entry["time"]))
+                key, own = entry["anchor"], entry["profile"] == profile.checksum
+                if own and table is not None:
+                    keys[range(len(table)).index(key)] += 1
+            except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+                raise InputError(f"{path}, line {number}: not a line of a request log") from None
+            ours |= own
+        if times and not ours:
+            raise InputError(f"no request in {path} was made with this profile: audit the one that wrote it")
+        return cls(times, keys)
+
+    def traffic(self, profile: Profile, snapshot: Snapshot | None) -> Traffic:
+        found = []
+        if self.keys and profile.guard.table is not None and snapshot is not None:
+            titles = _titles(snapshot, [profile.guard.table[key] for key, _ in self.keys.most_common()])
+            counted = zip(self.keys.most_common(), titles, strict=True)
+            found = [Topic(requests=count, titles=near, anchor=key) for (key, count), near in counted]
+        hours = Counter(time.hour for time in self.times)
+        first, last = (f"{end(self.times):%Y-%m-%d %H:%M} UTC" if self.times else "" for end in (min, max))
+        return Traffic(
+            requests=len(self.times),
+            unread=len(self.times) - self.keys.total(),
+            first=first,
+            last=last,
+            by_hour=[hours[hour] for hour in range(24)],
+            topics=found,
+        )
+
+
+def topics(snapshot: Snapshot, sent: Sequence[Vector]) -> list[Topic]:
+    """The commonest first."""
+    counts = Counter(map(tuple, _titles(snapshot, sent)))
+    return [Topic(requests=count, titles=list(titles)) for titles, count in counts.most_common()]
+
+
+def _titles(snapshot: Snapshot, sent: Sequence[Vector]) -> list[list[str]]:
+    nearest = snapshot.nearest(np.stack(sent), _NEAREST).tolist() if sent else []
+    return [list(dict.fromkeys(map(snapshot.rows.title, rows)))[:_TITLES] for rows in nearest]
