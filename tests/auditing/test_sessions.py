@@ -89,6 +89,12 @@ def test_the_audit_finds_secrets_that_the_detector_lets_through(profile):
     assert rival.text == "Ann Lee's leg; lee fell"
 
 
+@pytest.mark.parametrize("secret", ["March 12, 1984", "4417-2290", "14 Alder Road"])
+def test_a_numbers_rivals_have_its_shape_and_are_withheld_as_it_is(profile, sample, secret):
+    (session,) = play(profile, sample, [Search(f"gout and {secret}", session="s")], profile.withholding)
+    assert (session.secret, session.leak) == (secret, 0)
+
+
 def test_a_list_of_40000_names_is_sampled_for_a_template():
     (template,) = make_templates(["does {name} have {condition}"], {"name": common_names()})
     assert template.shape == (100, 20)

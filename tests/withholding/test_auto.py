@@ -8,7 +8,7 @@ ROWS = [
     "Crohn's disease and Hodgkin lymphoma are unrelated to BRCA1. Wilson's disease builds up copper.",
     "Stevens-Johnson syndrome is a reaction to drugs such as allopurinol. Lou Gehrig's disease is not.",
     "The pump XR-44170 replaces model 48213. Variant rs1801133 is common.",
-    "James Smith (MRN 7730021, A-990417) of 14 Alder Road called 555-010-4477 or wrote to js@example.org.",
+    "James Smith (MRN 7730021, A-990417, ACCT-55102) of 14 Alder Road called 555-010-4477 or wrote to js@example.org.",
     "Ottoline Brandybuck founded the clinic.",
 ]
 
@@ -37,7 +37,15 @@ def test_a_name_goes_and_its_neighbours_stay(left, name, case):
 @pytest.mark.parametrize(
     "personal",
     [
-        *("7730021", "555-010-4477", "+44 20 7946 0958", "(555) 010 4477 ext. 12", "123-45-6789", "90412"),
+        *(
+            "7730021",
+            "555-010-4477",
+            "+44 20 7946 0958",
+            "(555) 010 4477 ext. 12",
+            "123-45-6789",
+            "ACCT-55102",
+            "90412",
+        ),
         *("4111 1111 1111 1111", "GB29 NWBK 6016 1331 9268 19", "QQ 12 34 56 C", "ZK-2291-B", "B4471902"),
         *("03/12/1984", "3.12.84", "1984-03-12", "March 12, 1984", "12th of march 1984", "12-Mar-84"),
         *("js@example.org", "a.b+c@mail.example.co.uk", "14 Alder Road", "PO Box 12", "Lindenstraße 4"),

@@ -48,7 +48,10 @@ def read_day(queries: AuditedQueries) -> list[Search]:
         labels = [str(fields[name]).strip() for name in SESSION_FIELDS if fields.get(name) not in (None, "")]
         session = labels[0] if labels else ""
         time = _seconds(fields.get("time"), record) if session else None
-        day.append(Search(text, secrets, session, str(fields.get("about") or session), time))
+        role = session.islower() and " " not in session  # such as "nurse", which names no one
+        day.append(
+            Search(text, secrets, session, str(fields.get("about") or ("" if role else session)), time)
+        )
     if any(search.time is not None for search in day):
         if untimed := [record for s, (_, record) in zip(day, entries, strict=True) if s.time is None]:
             raise untimed[0].error("lacks a 'time' or a 'session', which the others have")

@@ -82,7 +82,8 @@ def _numbers(text: str, vocabulary: Vocabulary) -> Iterator[Span]:
         if digits < _CUED or found["amount"] is not None:
             continue
         lettered = any(character.isalpha() for character in number)
-        if _CUE.match(text, max(0, found.start() - 40), found.start()):
+        starts = {found.start(), _DIGIT.search(text, found.start()).start()}  # "MRN A4417" and "MRN-4417"
+        if any(_CUE.match(text, max(0, start - 40), start) for start in starts):
             yield found.span()
         elif digits >= (_UNKNOWN_CODE if lettered else _UNKNOWN_NUMBER) and not _MEASURE.fullmatch(number):
             always = digits >= _ALWAYS and not lettered

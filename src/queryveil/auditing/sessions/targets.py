@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
+from math import prod
 
 from queryveil.auditing.day import Search
 from queryveil.withholding import PLACEHOLDER, Vocabulary, declarable, withhold
@@ -19,6 +20,7 @@ LIST_SIZE = 40_000
 
 _EACH = 200  # given names and surnames
 _SHORTEST_LABEL = 4
+_DIGITS, _YEAR = re.compile(r"\d+"), re.compile(r"(19|20)\d\d")
 
 
 @cache
@@ -38,18 +40,31 @@ class Target:
 
     @property
     def is_number(self) -> bool:
-        return any(map(str.isdigit, self.secret))
+        return _DIGITS.search(self.secret) is not None
 
     @property
     def choices(self) -> int:
-        return min(LIST_SIZE, 10 ** sum(map(str.isdigit, self.secret))) if self.is_number else len(self.names)
+        return min(LIST_SIZE, prod(map(len, self._ranges))) if self.is_number else len(self.names)
+
+    @property
+    def _ranges(self) -> list[range]:
+        """What each group of digits could have been. Another date must be a date too."""
+        groups = _DIGITS.findall(self.secret)
+        if len(groups) <= 3 and any(_YEAR.fullmatch(group) for group in groups):
+            dated = {1: range(1, 10), 2: range(1, 13), 4: range(1930, 2020)}
+            if all(len(group) in dated for group in groups):
+                return [dated[len(group)] for group in groups]
+        return [range(10 ** min(len(group), 18)) for group in groups]
 
     def rivals(self, count: int) -> list[str]:
         """The list's first entries. A number's have its shape."""
-        some = list(self.names[:count])
-        if self.is_number:
-            rng = random.Random(0)
-            some = [re.sub(r"\d", lambda _: rng.choice("0123456789"), self.secret) for _ in range(count)]
+        rng = random.Random(0)
+
+        def another() -> str:
+            ranges = iter(self._ranges)
+            return _DIGITS.sub(lambda group: str(rng.choice(next(ranges))).zfill(len(group[0])), self.secret)
+
+        some = [another() for _ in range(count)] if self.is_number else self.names[:count]
         return [rival for rival in dict.fromkeys(some) if rival != self.secret]
 
     def is_in(self, text: str) -> bool:
