@@ -11,6 +11,7 @@ rows are those that `benchmarks.million` writes. `sync` fills and then changes t
 
 import argparse
 import json
+import os
 import random
 import sys
 import time
@@ -90,6 +91,7 @@ def million(options, judged):
             [*command, "fit", "--store", options.store, "--out", folder, "--keep", "all"]
         )
         assert not status
+        print(f"fit used {sum(os.times()[2:4]) / 60:.1f} minutes of processor time")
         print(
             f"fit took {seconds / 60:.1f} minutes and {megabytes:,.0f} MB; the copy is {size(folder) / 1e6:,.0f} MB"
         )

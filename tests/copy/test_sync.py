@@ -20,7 +20,6 @@ import queryveil
 from benchmarks.serve_load import serving
 from queryveil import Client, ProfileError, QueryveilWarning, StoreError, sync
 from queryveil.guards import GaussianGuard, NoGuard
-from queryveil.local import edition
 from queryveil.local.home import size_of
 from queryveil.profile import Profile
 from queryveil.profile.loosening import loosening
@@ -90,7 +89,9 @@ def test_a_failed_sync_leaves_the_copy_as_it_was(copied, table, fault, monkeypat
     elif fault == "another model":
         table.rows = {id_: row | {"vector": row["vector"][::-1]} for id_, row in table.rows.items()}
     else:
-        monkeypatch.setattr(edition, "terms", lambda _: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
+        monkeypatch.setattr(
+            "queryveil.local.fields.to_bytes", lambda _: open("/dev/full", "wb", 0).write(b"x")
+        )  # noqa: PTH123, SIM115
     with pytest.raises(ProfileError if fault == "full disk" else StoreError):
         sync(copied, table)
     assert Client.open(copied).search_many(QUERIES) == before

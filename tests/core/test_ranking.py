@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queryveil.core.words import WordIndex, _kept_by_stemming, stems, terms, words
+from queryveil.core.words import WordIndex, _kept_by_stemming, stems, terms, terms_remembering, words
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.ranking import Ranking
 from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder
@@ -33,6 +33,7 @@ def test_the_quick_count_equals_tokenising_everything(documents, query):
     index = WordIndex(documents)
     for term in wanted:
         assert index.count(term).tolist() == [terms(document).count(term) for document in documents]
+    assert list(map(terms_remembering(), documents)) == list(map(terms, documents))
     assert index.lengths.tolist() == [len(words(document)) for document in documents]
 
 

@@ -8,7 +8,8 @@ import re
 import threading
 import unicodedata
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import Stemmer
@@ -72,6 +73,12 @@ def stems(some_words: Iterable[str]) -> list[str]:
 def terms(text: str, rules: int = RULES) -> list[str]:
     """The stems of the words that are not stop words."""
     return stems([word for word in words(text, rules) if word not in STOP_WORDS])
+
+
+def terms_remembering() -> Callable[[str], list[str]]:
+    """`terms` for many rows. It stems a word once, and so must never be given a query."""
+    term = lru_cache(2**19)(lambda word: "" if word in STOP_WORDS else stems([word])[0])
+    return lambda text: list(filter(None, map(term, words(text))))
 
 
 def term_keys(some_terms: Iterable[str]) -> NDArray[np.uint32]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.core.words import RULES, terms
+from queryveil.core.words import RULES, terms_remembering
 from queryveil.errors import ProfileError
 from queryveil.local.codec import Codec
 from queryveil.local.fields import Fields, writing_fields
@@ -51,7 +51,7 @@ def write_edition(
     folder: Path, records: Iterable[Record], coding: Coding, passed: NDArray[np.int64] | None
 ) -> int:
     """Fill an empty `folder` with sorted `records`, and count them. `passed` marks any rows left out."""
-    count, waiting = 0, iter(records)
+    count, waiting, terms = 0, iter(records), terms_remembering()
     with (
         writing_rows(folder / "rows.sqlite") as add_row,
         writing_vectors(folder) as add_codes,
