@@ -14,6 +14,8 @@ from queryveil.local.vectors import VectorIndex, writing_vectors
 from queryveil.local.words import WordSearch, writing_words
 from queryveil.stores.filters import matches
 
+NO_ROWS = np.empty(0, dtype=np.intp)
+
 
 @cache
 def clustered(dimension, lean=0.0):
@@ -73,21 +75,24 @@ def words(tmp_path_factory):
 @pytest.mark.parametrize("first_allowed", [0, 1000, 1950])
 def test_the_best_rows_by_words_are_chosen_among_those_allowed(words, first_allowed):
     allowed = np.arange(2000) >= first_allowed
-    found = WordSearch(words).best(["common", "absent"], 50, allowed)
+    found, _ = WordSearch(words).scored(["common", "absent"], 50, allowed, NO_ROWS)
     assert sorted(found) == list(range(first_allowed, first_allowed + 50))
 
 
 def test_named_rows_get_their_bm25_scores(words):
-    scores = WordSearch(words).scores(["own7"], np.array([3, 7, 900]))
+    _, scores = WordSearch(words).scored(["own7"], 5, None, np.array([3, 900]))
     rarity, length = np.log(1 + 1999.5 / 1.5), 2 / np.mean(np.arange(2000) // 50 + 2)
     assert scores == pytest.approx([0, rarity * 2.2 / (1 + 1.2 * (0.25 + 0.75 * length)), 0], rel=1e-3)
-    assert WordSearch(words).best([], 5, None).tolist() == []
+    assert WordSearch(words).scored([], 5, None, NO_ROWS)[0].tolist() == []
+    _, everyones = WordSearch(words).scored(["common"], 2000, None, NO_ROWS)
+    rows, scores = WordSearch(words).scored(["common"], 50, None, np.array([3, 900, 1999]))
+    assert len(rows) == 52 and scores == pytest.approx(everyones[rows])
 
 
 def test_a_read_only_folder_is_searched_without_a_lock_in_it(words, monkeypatch, tmp_path):
     words = shutil.copytree(words, tmp_path / "words", ignore=shutil.ignore_patterns("*.lock"))
     monkeypatch.setattr(os, "access", lambda *_: False)
-    assert WordSearch(words).best(["own7"], 5, None).tolist() == [7]
+    assert WordSearch(words).scored(["own7"], 5, None, NO_ROWS)[0].tolist() == [7]
     assert not (words / ".tantivy-meta.lock").exists()
 
 

@@ -91,7 +91,7 @@ def test_a_failed_sync_leaves_the_copy_as_it_was(copied, table, fault, monkeypat
     else:
         monkeypatch.setattr(
             "queryveil.local.fields.to_bytes", lambda _: open("/dev/full", "wb", 0).write(b"x")
-        )  # noqa: PTH123, SIM115
+        )
     with pytest.raises(ProfileError if fault == "full disk" else StoreError):
         sync(copied, table)
     assert Client.open(copied).search_many(QUERIES) == before

@@ -40,35 +40,43 @@ class WordSearch:
             index.config_reader("manual")
             self._schema, self._searcher = index.schema, index.searcher()
 
-    def best(self, terms: Sequence[str], count: int, allowed: Mask | None) -> Indices:
-        """The `count` best of the `allowed` rows that hold any of `terms`."""
+    def scored(
+        self, terms: Sequence[str], count: int, allowed: Mask | None, also: Indices
+    ) -> tuple[Indices, Vector]:
+        """The `count` best of the `allowed` rows and the rows `also`, in the rows' order, with their scores."""
+        found = [self._best(terms, count, allowed)]
+        rows = np.union1d(found[0][0], also)
+        if len(found[0][0]) == count:  # otherwise no other row holds a term
+            others = np.setdiff1d(also, found[0][0])
+            found.append(self._search(self._among(terms, others), len(others)))
+        scores = np.zeros(len(rows), dtype=np.float32)
+        for some, their_scores in found:
+            scores[rows.searchsorted(some)] = their_scores
+        return rows, scores
+
+    def _best(self, terms: Sequence[str], count: int, allowed: Mask | None) -> tuple[Indices, Vector]:
         if allowed is None:
-            return self._search(self._any(terms), count)[0]
+            return self._search(self._any("terms", terms), count)
         some = np.flatnonzero(allowed)
         if len(some) ** 2 <= count * len(allowed):  # naming the few is quicker than passing over the many
-            return self._search(self._among(terms, some), count)[0]
+            return self._search(self._among(terms, some), count)
         limit = 2 * count * len(allowed) // len(some)
         while True:
-            rows, _ = self._search(self._any(terms), limit)
+            rows, scores = self._search(self._any("terms", terms), limit)
             kept = np.flatnonzero(allowed[rows])[:count]
             if len(kept) == count or len(rows) < limit:
-                return rows[kept]
+                return rows[kept], scores[kept]
             limit *= 8
 
-    def scores(self, terms: Sequence[str], rows: Indices) -> Vector:
-        """A score for each of `rows`, which are sorted."""
-        scores = np.zeros(len(rows), dtype=np.float32)
-        found, their_scores = self._search(self._among(terms, rows), len(rows))
-        scores[rows.searchsorted(found)] = their_scores
-        return scores
-
-    def _any(self, terms: Sequence[str]) -> Query:
-        each = [Query.term_query(self._schema, "terms", term, "freq") for term in terms]
+    def _any(self, field: str, values: Sequence[object]) -> Query:
+        each = [Query.term_query(self._schema, field, value, "freq") for value in values]
         return Query.boolean_query([(Occur.Should, query) for query in each])
 
     def _among(self, terms: Sequence[str], rows: Indices) -> Query:
-        named = Query.const_score_query(Query.term_set_query(self._schema, "row", rows.tolist()), 0)
-        return Query.boolean_query([(Occur.Must, named), (Occur.Must, self._any(terms))])
+        named = Query.const_score_query(
+            self._any("row", rows.tolist()), 0
+        )  # a term set is three times slower
+        return Query.boolean_query([(Occur.Must, named), (Occur.Must, self._any("terms", terms))])
 
     def _search(self, query: Query, limit: int) -> tuple[Indices, Vector]:
         hits = self._searcher.search(query, max(1, limit), count=False).hits

@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from queryveil.core.cache import revision
 from queryveil.core.forks import renew_after_fork
 from queryveil.core.words import terms
@@ -85,8 +83,7 @@ class _Candidates:
         rows, by_words = edition.vectors.nearest(vector, self._depth, allowed), None
         if words:
             wanted = list(dict.fromkeys(terms(query.text, edition.word_rules)))
-            rows = np.union1d(rows, edition.words.best(wanted, self._depth, allowed))
-            by_words = edition.words.scores(wanted, rows)
+            rows, by_words = edition.words.scored(wanted, self._depth, allowed, rows)
         return Scored(
             edition.vectors.similarities(vector, rows),
             by_words,
