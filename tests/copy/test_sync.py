@@ -11,6 +11,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import pytest
@@ -89,9 +90,7 @@ def test_a_failed_sync_leaves_the_copy_as_it_was(copied, table, fault, monkeypat
     elif fault == "another model":
         table.rows = {id_: row | {"vector": row["vector"][::-1]} for id_, row in table.rows.items()}
     else:
-        monkeypatch.setattr(
-            "queryveil.local.fields.to_bytes", lambda _: open("/dev/full", "wb", 0).write(b"x")
-        )
+        monkeypatch.setattr("queryveil.local.fields.to_bytes", lambda _: Path("/dev/full").write_text("x"))
     with pytest.raises(ProfileError if fault == "full disk" else StoreError):
         sync(copied, table)
     assert Client.open(copied).search_many(QUERIES) == before
