@@ -1,18 +1,20 @@
 """Do workers that are forked after a search get only their own answers?
 
-    python -m benchmarks.forks [ROUNDS]
+    python -m benchmarks.forks [--rounds 200] [--store pgvector|chroma]
 
 Starts a real PostgreSQL and a real Chroma, as the tests do. In each round two workers are forked from a
 client that has searched, and they and the parent search at the same time, with the cache off.
 """
 
+import argparse
+import logging
 import os
-import sys
 import tempfile
 import traceback
 from pathlib import Path
 
 import queryveil
+from queryveil.core.progress import track
 
 QUERIES = [
     [f"{subject} {aspect}" for aspect in ("symptoms", "treatment", "causes", "in children", "at night")]
@@ -37,7 +39,7 @@ def count_wrong(profile: str | Path, url: str, collection: str, rounds: int) -> 
                 return len(queries)
 
         wrong = 0
-        for _ in range(rounds):
+        for _ in track(range(rounds), "Rounds"):
             workers = []
             for queries in QUERIES[1:]:
                 workers.append(os.fork())
@@ -50,17 +52,25 @@ def count_wrong(profile: str | Path, url: str, collection: str, rounds: int) -> 
     return wrong, rounds * len(expected)
 
 
-def main(rounds: int = 200) -> None:
+def main() -> None:
     from queryveil.demo.corpus import sample_rows
     from tests.servers import Chroma, Postgres, running
 
-    for kind in (Postgres, Chroma):
-        with running(kind) as server, tempfile.TemporaryDirectory() as profile:
+    servers = {"pgvector": Postgres, "chroma": Chroma}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--store", choices=servers, action="append")
+    arguments = parser.parse_args()
+    rounds = arguments.rounds
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("queryveil").setLevel(logging.INFO)
+    for kind in arguments.store or servers:
+        with running(servers[kind]) as server, tempfile.TemporaryDirectory() as profile:
             queryveil.index(sample_rows(), server.url)
             queryveil.fit(server.url, out=profile, bits=4, fetch=60)
             wrong, made = count_wrong(profile, server.url, "documents", rounds)
-        print(f"{kind.__name__}: {wrong} of {made:,} searches wrong or failed, in {rounds} rounds")
+        print(f"{kind}: {wrong} of {made:,} searches wrong or failed, in {rounds} rounds")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()
