@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from queryveil import StoreError, index
-from queryveil.fitting.fields import field_caveats, with_text_pinned
-from queryveil.stores.base import StoreSettings
+from queryveil import StoreError, fit, index
+from queryveil.fitting.fields import field_caveats
+from queryveil.profile import Profile
 from queryveil.stores.fields import choose_text_field, dotted
 from queryveil.stores.snapshot import Snapshot
 from tests.stores.data import KINDS, contents, make_rows, milvus_client, reading, scanned
@@ -67,19 +67,32 @@ def review(url, collection="documents"):
     with reading(url, collection) as backend:
         rows, layout = scanned(backend), backend.layout()
         assert contents(backend.search(ROWS.vectors[0], 50)) == contents(rows)
-        return rows, layout, "\n".join(field_caveats(layout, Snapshot(rows), backend.describe().rows))
+        return rows, "\n".join(field_caveats(layout, Snapshot(rows), backend.describe().rows))
 
 
-def test_a_passage_inside_the_metadata_beats_a_label_and_the_guess_is_kept(tmp_path):
+def test_a_passage_inside_the_metadata_beats_a_label(tmp_path):
     url = lance_table(tmp_path, [{"namespace": "a", "metadata": {"text": t, "page": 1}} for t in ROWS.texts])
-    rows, layout, caveats = review(url)
+    rows, caveats = review(url)
     assert (rows.texts, rows.metadata[0]) == (ROWS.texts, {"namespace": "a", "page": 1})
     assert "taken from 'metadata.text'" in caveats
-    assert with_text_pinned(StoreSettings(url=url), layout).text_field == "metadata.text"
+
+
+def test_fit_says_which_fields_it_read_and_saves_its_guess(tmp_path, sample):
+    import lancedb
+
+    texts = ["", *sample.rows.texts[1:12]]
+    rows = [
+        {"id": i, "shelf": "a", "doc": {"words": texts[i]}, "vector": sample.vectors[i]} for i in range(12)
+    ]
+    lancedb.connect(tmp_path).create_table("documents", rows)
+    report = str(fit(str(tmp_path), out=tmp_path / "profile", keep="all"))
+    assert "Fields: text = doc.words; vector = vector; metadata = the other fields; id = id." in report
+    assert "Rows with no text: 1 of 12 ('0')." in report
+    assert Profile.load(tmp_path / "profile").store.text_field == "doc.words"
 
 
 def test_labels_with_no_passage_anywhere_are_warned_of(tmp_path):
-    _, _, caveats = review(lance_table(tmp_path, [{"shelf": "ab"[i % 2]} for i in range(12)]))
+    _, caveats = review(lance_table(tmp_path, [{"shelf": "ab"[i % 2]} for i in range(12)]))
     assert "WARNING: 'shelf' holds what look like labels" in caveats
 
 
@@ -93,7 +106,7 @@ def test_odd_rows_spoil_nothing_and_are_counted_and_named(tmp_path):
     records[3]["text"] = None
     for row, content in [(4, "not JSON"), (5, "[1]"), (6, '{"metadata": 7}'), (7, "[" * 5000)]:
         records[row]["metadata"] = {"_node_content": content}
-    rows, _, caveats = review(lance_table(tmp_path, records))
+    rows, caveats = review(lance_table(tmp_path, records))
     assert len(set(rows.ids)) == 12
     assert (rows.metadata[0]["file"], rows.metadata[0]["page"]) == ({"name": "a"}, 1)
     assert json.loads(json.dumps(rows.metadata)) == rows.metadata
@@ -169,14 +182,12 @@ def test_json_too_deep_for_python_spoils_only_its_own_row(postgres, name):
         "id int, text text, metadata jsonb)",
         lambda i, t: (i, t, deep if i == 3 else '{"a": 1}'),
     )
-    rows, _, caveats = review(postgres.url, name)
+    rows, caveats = review(postgres.url, name)
     assert (rows.texts, rows.metadata[0]) == (ROWS.texts, {"a": 1})
     assert "cannot be read, and is left out of their metadata: 1 of 12 ('3')" in caveats
 
 
 def test_an_earlier_profile_reads_its_metadata_as_it_did(postgres, name, pytestconfig):
-    from queryveil.profile import Profile
-
     fill(postgres, name, "id int, content text, meta jsonb)", lambda i, text: (i, text, '{"page": 1}'))
     version = Profile.load(pytestconfig.rootpath / "tests/fixtures/format-1/anchor").store.layout_version
     for settings, metadata in [({"layout_version": version}, {"meta": {"page": 1}}), ({}, {"page": 1})]:

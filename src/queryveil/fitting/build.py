@@ -12,6 +12,7 @@ from queryveil.encoders import Encoder
 from queryveil.fitting.alignment import Pairs
 from queryveil.fitting.arguments import check_settings, connect, public_texts
 from queryveil.fitting.earlier import record
+from queryveil.fitting.fields import describe_fields, field_caveats, with_text_pinned
 from queryveil.fitting.guards import fitting_for
 from queryveil.fitting.providers import buy_vectors, provider_name
 from queryveil.fitting.refit import Settled, settle
@@ -90,7 +91,7 @@ def _fit(settled: Settled, out: Path) -> FitReport:
     texts = public_texts(settings)
     store, backend = connect(settings)
     with closing(backend):
-        info = backend.describe()
+        info, layout = backend.describe(), backend.layout()
         encoder, cross_encoder = settled.encoder(), settled.cross_encoder()
         reading, fetch = Reading(backend), settings.fetch or fitting.default_fetch
         found = _survey(settings, backend, info, encoder, texts, fetch, reading)
@@ -101,7 +102,7 @@ def _fit(settled: Settled, out: Path) -> FitReport:
             alignment=found.fitted.alignment,
             words_weight=found.fitted.words_weight,
             guard=fitted.guard,
-            store=store,
+            store=with_text_pinned(store, layout),
             info=found.info,
             fetch=fetch,
             cross_encoder=cross_encoder,
@@ -111,8 +112,13 @@ def _fit(settled: Settled, out: Path) -> FitReport:
             folder=out.absolute(),
         )
         done = fitting.complete(draft, fitted, found, reading)
-    choices = [*settled.notes, f"Alignment: {draft.alignment.kind}. {found.fitted.reason}"]
-    done = replace(done, profile=done.profile.save(out))
+    choices = [
+        *settled.notes,
+        describe_fields(layout),
+        f"Alignment: {draft.alignment.kind}. {found.fitted.reason}",
+    ]
+    caveats = [*field_caveats(layout, found.snapshot, info.rows), *done.caveats]
+    done = replace(done, profile=done.profile.save(out), caveats=caveats)
     sweep_copies(out)
     return summarise(done, fitted, found, choices)
 

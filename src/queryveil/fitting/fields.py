@@ -48,7 +48,7 @@ def field_caveats(layout: Layout | None, snapshot: Snapshot, counted: int | None
     caveats = [f"{what}: {len(ids):,} of {among} ({listed(ids, 3)})." for what, ids in odd.items() if ids]
     if snapshot.complete and counted and counted > len(rows):
         caveats.append(
-            f"Rows with no usable vector, which no search finds: {counted - len(rows):,} of {counted:,}."
+            f"Rows that the store counts but gave no usable vector for: {counted - len(rows):,} of {counted:,}."
         )
     return caveats if layout is None else [*_doubts(layout, rows.texts), *caveats]
 

@@ -18,7 +18,7 @@ def summarise(done: Completed, fitted: FittedGuard, found: Survey, choices: Sequ
     profile, guard = done.profile, done.profile.guard
     table = [f"{label + ':':<8}{text}" for label, text in (done.table | {"Size": _size(profile)}).items()]
     caveats = [*done.caveats, *fitted.caveats]
-    if profile.alignment.kind != "none":
+    if profile.alignment.kind not in ("none", "resize"):
         caveats.append(
             "Recall is against the aligned vector's top 10, which is not quite the provider's own."
         )

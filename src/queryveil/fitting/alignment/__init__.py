@@ -46,7 +46,7 @@ def _fit(kind: str | None, encoder: Encoder, evidence: Evidence, options: AlignO
         if evidence.dimension == encoder.dimension:
             agreement = identity.agreement(evidence.probes(identity.PROBES))
         elif len(evidence) and (resize := find_resize(evidence.probes(identity.PROBES), encoder.name)):
-            return resize
+            return FittedAlignment(*resize)
         if agreement >= identity.NEAR or kind == "none":
             return FittedAlignment(NoAlignment(), identity.verdict(agreement, encoder, evidence.dimension))
         lead = f"The store was not embedded with {encoder.name}. "
