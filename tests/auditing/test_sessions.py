@@ -143,6 +143,22 @@ def test_the_gate_the_remedy_and_a_summary_with_totals_only(noisy, sample, tmp_p
     assert not [text for text in guesses + titles if text in summary]
 
 
+def test_the_attackers_meet_withholding_and_their_ceiling_does_not(profile_dir, sample, monkeypatch):
+    monkeypatch.setattr(run, "EFFORT", Effort(texts=60, words=100, candidates=30, related_values=4, rivals=6))
+    monkeypatch.setattr(tradeoff, "_COSINES", ())
+    options = {"templates": ["is {name} insured"], "secrets": {"name": common_names()[:12]}}
+    report = queryveil.audit(
+        profile_dir, ["gout", "is Ann Lee ill"], store=sample, attacks="lookup", **options
+    )
+    levels = {finding.test: finding.adaptive.levels for finding in report.findings if finding.secret}
+    for test, chance in [
+        ("secret", 1 / 12),
+        ("secret-20-related", 1 / 4),
+        ("secret-20-related-long-list", 1 / 12),
+    ]:
+        assert (levels[test].score.mean, levels[test].ceiling.mean) == pytest.approx((chance, 1))
+
+
 def test_a_request_log_shows_topics_and_how_often(profile_dir, run_cli, tmp_path):
     log = tmp_path / "requests.log"
     with Client.open(profile_dir, log=log, cache_mb=0) as client:
@@ -166,3 +182,14 @@ def test_a_request_log_shows_topics_and_how_often(profile_dir, run_cli, tmp_path
             queryveil.audit(profile_dir, log=log)
     with pytest.raises(InputError, match="needs --queries"):
         queryveil.audit(profile_dir, log=log, max_leak=0.5)
+
+
+def test_a_copy_sends_nothing_so_its_audit_asks_nothing_and_passes(copy_dir, tmp_path):
+    nowhere = tmp_path / "no-store"
+    report = queryveil.audit(
+        copy_dir, ["is Ada Quill ill"], tmp_path, store=nowhere, max_leak=0, max_session_leak=0
+    )
+    assert (report.passed, report.worst_leak, report.worst_session_leak) == (True, 0, 0)
+    for text in [str(report), *((tmp_path / name).read_text() for name in ("report.html", "summary.html"))]:
+        assert "sends nothing" in text
+        assert "The risk is on your side" in text
