@@ -83,6 +83,8 @@ def test_any_text_at_all_is_found_as_it_was_declared(secret):
         ("Jo Mueller", "Müller"),
         ("Will Quill", "will"),
         ("Li He", "He"),
+        ("An Nguyen", "nguyen an"),
+        ("Ada L. Quill", "Quill, Ada L."),
         ("Ada de la Quill Jr.", "Ada de la Quill Jr."),
         ("4111 1111 2290 4477", "4477"),
         ("+15550104477", "(555) 010-4477"),

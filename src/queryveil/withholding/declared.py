@@ -135,13 +135,19 @@ class _Secret:
         return True
 
     def _widened(self, query: _Pieces, first: int, last: int) -> Span:
-        """Take in the initials of the parts that are not written out: "A. Quill", "Ada Q"."""
-        written = "".join(query.folded[first : last + 1])
-        initials = {part[0] for part in self.parts if part not in written and not part.isdigit()}
+        """Take in what counts only beside another part: an initial ("A. Quill"), or "an" in "nguyen an"."""
+        pieces = query.folded[first : last + 1]
+        written = "".join(pieces)
+        missing = [p for p in self.parts if p not in (written if len(p) > 2 else pieces) and not p.isdigit()]
+        missing = [] if self.whole in written else missing
+        initials = {part[0] for part in missing}
+        ends = {part for part in missing if len(part) > 1 and part in (self.parts[0], self.parts[-1])}
 
-        def is_initial(number: int) -> bool:
-            if not 0 <= number < len(query.folded) or len(query.folded[number]) != 1:
+        def belongs(number: int) -> bool:
+            if not 0 <= number < len(query.folded):
                 return False
+            if len(query.folded[number]) > 1:
+                return query.folded[number] in ends
             dotted = query.text.startswith(".", query.spans[number][1])
             if query.folded[number] in "ai" and not dotted and not query.capitalised(number):
                 return False
@@ -151,9 +157,9 @@ class _Secret:
             beside = query.folded[max(number - 1, 0) : number + 2 : 2]
             return len(set(beside)) == 2 and all(word in self.parts for word in beside)
 
-        while is_initial(first - 1):
+        while belongs(first - 1):
             first -= 1
-        while is_initial(last + 1):
+        while belongs(last + 1):
             last += 1
         return first, last
 
