@@ -106,4 +106,4 @@ def _map_figures(collection, fitted, local):
 
 def _figures(collection, vectors, words_weight=1.0):
     hybrid = collection.score_hybrid(vectors, words_weight)
-    return collection.score(vectors) | {"hybrid": hybrid, "queries": len(vectors), "words": words_weight}
+    return collection.score(vectors) | {"hybrid": hybrid, "queries": len(vectors)}

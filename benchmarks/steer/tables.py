@@ -6,8 +6,8 @@ from benchmarks.steer.protocol import GENERAL_KINDS
 
 def local_models(results):
     """The local models that have a map from general text, in the order they were run."""
-    named = [method.split("/") for methods in results.values() for method in methods]
-    return list(dict.fromkeys(parts[0] for parts in named if len(parts) == 2 and parts[1] in GENERAL_KINDS))
+    named = [m for methods in results.values() for m, figures in methods.items() if "parameters" in figures]
+    return list(dict.fromkeys(method.split("/")[0] for method in named))
 
 
 def markdown(header, rows):
@@ -38,10 +38,18 @@ def table_3(results):
 
 def own_rows(results):
     text = "# Maps fitted on the store's own rows\n\n`fit/PAIRS/SEED` ran through `fit` and `evaluate`.\n\n"
-    header = ["Method", "Chose", "Success@100", "R@100", "nDCG@10, vector", "nDCG@10, hybrid"]
+    header = ["Method", "Chose", "Queries", "Success@100", "R@100", "nDCG@10, vector", "nDCG@10, hybrid"]
     for name, methods in results.items():
         rows = [
-            [method, f.get("kind", ""), f["Success@100"], f["R@100"], f["nDCG@10"], f["hybrid"]]
+            [
+                method,
+                f.get("kind", ""),
+                f.get("queries", ""),
+                f["Success@100"],
+                f["R@100"],
+                f["nDCG@10"],
+                f["hybrid"],
+            ]
             for method, f in methods.items()
             if "hybrid" in f
         ]

@@ -59,3 +59,10 @@ def test_one_command_writes_the_tables_and_figures(beir, tiny_model, tmp_path):
     assert "/linear | 1,056 |" in (tmp_path / "table3.md").read_text()
     assert "| fit/1000/0 | none |" in (tmp_path / "own-rows.md").read_text()
     assert sorted(path.name for path in tmp_path.glob("*.png")) == [f"figure{n}.png" for n in (3, 4, 5, 6)]
+
+    alone = tmp_path / "alone"
+    alone.mkdir()
+    (tmp_path / "growth.health.json").rename(alone / "growth.health.json")
+    main(["--out", str(alone), "--parts"])
+    assert f"| added later/default | none | {new} |" in (alone / "own-rows.md").read_text()
+    assert "procrustes" not in (alone / "table1.md").read_text()
