@@ -1,9 +1,10 @@
-"""Real store servers on loopback, as session fixtures: `postgres`, `chroma` and `milvus`.
+"""Real store servers on loopback, as session fixtures: `postgres`, `chroma`, `milvus` and `opensearch`.
 
-PostgreSQL's programs are looked for in $QUERYVEIL_POSTGRES_BIN, then on PATH. A missing server skips its
-tests, except where $CI is set: there it fails them.
+PostgreSQL's programs are looked for in $QUERYVEIL_POSTGRES_BIN, then on PATH, and conda-forge's OpenSearch in
+$QUERYVEIL_OPENSEARCH_PREFIX. A missing server skips its tests, except where $CI is set: there it fails them.
 """
 
+import json
 import os
 import pwd
 import shutil
@@ -43,7 +44,7 @@ class Server:
         self.folder = Path(folder)
         self.port = free_port()
         self.url = self.url_at(self.port)
-        self.options = {}
+        self.options, self.environment = {}, {"ANONYMIZED_TELEMETRY": "False"}
         self.process = None
 
     def url_at(self, port):
@@ -57,6 +58,14 @@ class Server:
             return True
         return False
 
+    def leave_root(self):
+        """For a server that refuses to run as root."""
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            self.options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in [self.folder, *self.folder.rglob("*")]:
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+
     def start(self):
         log = self.folder / "log"
         with log.open("ab") as output:
@@ -65,10 +74,10 @@ class Server:
                 stdout=output,
                 stderr=output,
                 cwd=self.folder,
-                env=os.environ | {"ANONYMIZED_TELEMETRY": "False"},
+                env=os.environ | self.environment,
                 **self.options,
             )
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 300
         while not self.answers():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 pytest.fail(f"{type(self).__name__} did not start: {log.read_text()[-2000:]}")
@@ -89,10 +98,7 @@ class Postgres(Server):
     def __init__(self, folder):
         super().__init__(folder)
         self.bin = Path(program("initdb", os.environ.get("QUERYVEIL_POSTGRES_BIN"))).resolve().parent
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            nobody = pwd.getpwnam("nobody")
-            self.options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+        self.leave_root()
         initdb = [
             self.bin / "initdb",
             "-D",
@@ -149,6 +155,64 @@ class Milvus(Server):
         ]
 
 
+class OpenSearch(Server):
+    template = "opensearch+http://127.0.0.1:{port}"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        prefix = Path(os.environ.get("QUERYVEIL_OPENSEARCH_PREFIX") or "/no/prefix")
+        self.home = prefix / "libexec" / "opensearch"
+        if not self.home.is_dir():
+            missing("OpenSearch is not installed: see CONTRIBUTING.md")
+        (self.home / "plugins").mkdir(exist_ok=True)
+        config = shutil.copytree(self.home / "config", self.folder / "config")
+        # In place of options that write logs into the installation. These also start in half the time.
+        java = "-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -javaagent:agent/opensearch-agent.jar"
+        (config / "jvm.options").write_text("\n".join([*java.split(), f"-Djava.io.tmpdir={self.folder}"]))
+        self.environment = {
+            "OPENSEARCH_JAVA_HOME": str(prefix / "lib" / "jvm"),
+            "OPENSEARCH_PATH_CONF": str(config),
+            "OPENSEARCH_TMPDIR": str(self.folder),
+            "TMPDIR": str(self.folder),
+        }
+        self.leave_root()
+
+    def command(self):
+        settings = {
+            "discovery.type": "single-node",
+            "network.host": "127.0.0.1",
+            "http.port": self.port,
+            "transport.port": 0,
+            "path.data": self.folder / "data",
+            "path.logs": self.folder / "logs",
+            "cluster.routing.allocation.disk.threshold_enabled": "false",
+        }
+        return [self.home / "bin" / "opensearch", *(f"-E{name}={value}" for name, value in settings.items())]
+
+    def answers(self):
+        return "] started" in (self.folder / "log").read_text() and super().answers()
+
+    def ask(self, method, path, **body):
+        import httpx
+
+        reply = httpx.request(method, f"http://127.0.0.1:{self.port}/{path}", timeout=300, **body)
+        return reply.raise_for_status().json()
+
+    def fill(self, name, rows, settings=None):
+        """A new index, with the fields that OpenSearch maps by itself."""
+        self.ask("PUT", name, json=settings or {})
+        for start in range(0, len(rows), 5000):
+            lines = []
+            for i in range(start, min(start + 5000, len(rows))):
+                lines += [
+                    {"index": {"_id": rows.ids[i]}},
+                    {"text": rows.texts[i], "metadata": rows.metadata[i]},
+                ]
+            content = "".join(json.dumps(line) + "\n" for line in lines)
+            headers = {"content-type": "application/x-ndjson"}
+            assert not self.ask("POST", f"{name}/_bulk?refresh", content=content, headers=headers)["errors"]
+
+
 @contextmanager
 def running(kind):
     # Not under pytest's own temporary folder, which only its owner can enter.
@@ -179,4 +243,10 @@ def chroma():
 @pytest.fixture(scope="session")
 def milvus():
     with running(Milvus) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def opensearch():
+    with running(OpenSearch) as server:
         yield server

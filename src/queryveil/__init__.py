@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from queryveil.fitting.build import fit
     from queryveil.fitting.sync import sync
     from queryveil.indexing import index
-    from queryveil.stores.base import Store
+    from queryveil.stores.base import Store, TextStore
     from queryveil.types import Hit
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "QueryveilWarning",
     "Store",
     "StoreError",
+    "TextStore",
     "audit",
     "check",
     "evaluate",
@@ -53,6 +54,7 @@ _HOMES = {
     "Client": "client",
     "Hit": "types",
     "Store": "stores.base",
+    "TextStore": "stores.base",
     "audit": "auditing",
     "check": "evaluation.check",
     "evaluate": "evaluation",

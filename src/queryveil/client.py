@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
+from queryveil.errors import InputError
 from queryveil.profile import Profile, Query
 from queryveil.profile.explanation import Explanation, explain
 from queryveil.ranking import Page, Ranking, report_shortfalls
 from queryveil.sources import Source, SourceOptions
 from queryveil.sources.following import Follower
 from queryveil.sources.opening import StoreArgument
-from queryveil.stores.base import DEFAULT_TIMEOUT, Store
+from queryveil.stores.base import DEFAULT_TIMEOUT, Store, TextStore
 from queryveil.types import Hit, Matrix, Queries
 from queryveil.withholding import Secrets
 
@@ -43,7 +44,7 @@ class Client:
         cls,
         profile: str | Path,
         *,
-        store: str | Path | Store | None = None,
+        store: str | Path | Store | TextStore | None = None,
         collection: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         cache_mb: float = DEFAULT_CACHE_MEGABYTES,
@@ -53,7 +54,7 @@ class Client:
     ) -> Self:
         """Load the profile in a folder. The store is first contacted by a search.
 
-        `store` (a URL or a `Store`) and `collection` replace the profile's. `timeout` is in seconds.
+        `store` (a URL, a `Store` or a `TextStore`) and `collection` replace the profile's. `timeout` is in seconds.
         Replies are kept for `cache_seconds`, up to `cache_mb` megabytes; 0 keeps none. `log` names a file
         that gains a JSON line per request: time, place in the profile's table, and profile checksum. A search
         from a copy that was synced more than `max_age` seconds ago raises `ProfileError`.
@@ -106,6 +107,8 @@ class Client:
     def protect(self, queries: Iterable[Query], *, secrets: Secrets = None) -> Matrix:
         """What a search would send: float32, a row per query. Nothing is sent."""
         profile = self._follower.now().profile
+        if profile.guard.covers is not None:
+            raise InputError("this profile sends cover texts, so there is no vector to send: see explain")
         private = profile.embed(queries, secrets)
         return profile.guard.protect(private.texts, private.exact)
 

@@ -26,6 +26,20 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class CoverText:
+    """Public text: the only kind that a store can be sent. Never make one from a query.
+
+    At search time it is an entry of the profile's table. Otherwise it is cut from the store's rows or from
+    `--texts`.
+    """
+
+    text: str
+
+
+Payload: TypeAlias = Vector | CoverText  # what one request carries
+
+
+@dataclass(frozen=True)
 class Rows:
     """Rows of a store, by column. `vectors` is None when the store keeps them to itself."""
 

@@ -115,12 +115,12 @@ def test_a_rebuild_leaves_no_trace_of_a_removed_row(table, tiny_model, tmp_path)
     assert traces() == set()
 
 
-def test_a_crawl_removes_no_row_that_it_did_not_meet(table, tiny_model, tmp_path):
+def test_without_a_scan_a_row_is_removed_once_a_search_for_it_fails(table, tiny_model, tmp_path):
     table.scan = None
     queryveil.fit(table, tiny_model, tmp_path, keep="all")
     change(table)
-    assert counts(sync(tmp_path, table)) == (1, 1, 0)
-    assert counts(sync(tmp_path, table, rebuild=True)) == (0, 0, 1)
+    assert counts(sync(tmp_path, table)) == (1, 1, 1)
+    assert counts(sync(tmp_path, table, rebuild=True)) == (0, 0, 0)
 
 
 def test_part_of_a_store_takes_new_rows_by_the_same_texts(table, tiny_model, tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from queryveil import Client, InputError, ProfileError, QueryveilWarning, StoreError, check, fit
-from queryveil.fitting import survey
+from queryveil.fitting import fetch, survey
 from queryveil.fitting.settings import DEFAULTS, flag
 from queryveil.profile import Profile
 from queryveil.sampling import snapshots
@@ -170,7 +170,7 @@ def test_an_unwritable_folder_is_found_before_the_store_is_touched(quick_fit, re
 
 def test_a_profile_that_pulls_every_row_is_not_said_to_leak(quick_fit):
     table, caveats = str(quick_fit(fetch=5000)).split("\n\n")[1:]
-    assert [line.split(":")[0] for line in table.splitlines()] == ["Sends", "Recall", "Pulls", "Size"]
+    assert [line.split(":")[0] for line in table.splitlines()] == ["Sends", "Recall", "Pulls", "Size", "Read"]
     assert {line[7:9].count(" ") for line in table.splitlines()} == {1}  # the column is straight
     assert "at most 0 bits" in table and "all 300 rows" in table
     assert "reveals nothing" in caveats and "\n" not in caveats and "topic" not in caveats
@@ -188,8 +188,8 @@ def test_a_store_with_no_scan_has_its_cap_probed_once(quick_fit, tiny_store, mon
         def scan(self):
             return None
 
-    probes, probe = [], survey.largest_reply
-    for module in (survey, snapshots):
+    probes, probe = [], fetch.largest_reply
+    for module in (fetch, snapshots):
         monkeypatch.setattr(module, "largest_reply", lambda *given: probes.append(given) or probe(*given))
     assert quick_fit(NoScan(tiny_store.rows), bits=0, fetch=20).fetch == 20
     assert len(probes) == 1

@@ -46,6 +46,10 @@ EFFORT = Effort()
 Texts = str | Path | Sequence[str]
 
 _MOST_ROWS = 200_000
+_ON_COVERS = (
+    " The attackers here know which cover text was sent, by a vector that stands for it. The rows, titles and"
+    " recall in this report are those near that vector, and not the service's own reply; `eval` measures that."
+)
 
 
 def audit(
@@ -167,7 +171,7 @@ def _blank(
             alignment=profile.alignment.kind,
             guard=guard.kind,
             fetch=profile.fetch,
-            caveat=guard.caveat(),
+            caveat=guard.caveat() + ("" if guard.covers is None else _ON_COVERS),
             sends=guard.sends,
             bits=guard.bits,
             withhold="declared" if profile.withholding is None else "auto",
@@ -186,7 +190,11 @@ def _snapshot(profile: Profile, store: StoreArgument, collection: str | None) ->
     """Not even `texts` seeds the reading: it may hold audited queries."""
     with closing(open_store(profile, store, collection)) as backend:
         return take_snapshot(
-            backend, profile.info, Aligned(profile.encoder, profile.alignment), most=_MOST_ROWS
+            backend,
+            profile.info,
+            Aligned(profile.encoder, profile.alignment),
+            most=_MOST_ROWS,
+            known=profile.known_rows,
         )
 
 

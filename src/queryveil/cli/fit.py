@@ -48,6 +48,12 @@ def command(
     text_field: Annotated[str | None, _option(_STORE, "The field that holds a row's text.")] = None,
     vector_field: Annotated[str | None, _option(_STORE, "The field or named vector to search.")] = None,
     timeout: Annotated[float | None, _option(_STORE, "Seconds to wait for the store.", 10)] = None,
+    max_requests: Annotated[
+        int | None, _option(_STORE, "The most requests that fit, or a sync, may send.")
+    ] = None,
+    max_download: Annotated[
+        str | None, _option(_STORE, "The most that it may download, such as 500MB.")
+    ] = None,
     guard: Annotated[
         str | None,
         _option(

@@ -3,6 +3,7 @@
 No refusal quotes the value, which may be a query in the wrong place.
 """
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral
@@ -18,6 +19,15 @@ MAX_BITS = 16
 MAX_STEPS = 10_000_000
 MAX_SYNC_SECONDS = 31 * 86_400
 DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS = 256, 300
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+
+
+def parse_size(flag: str, size: object, others: str = "") -> int:
+    """Decimal bytes, from a number or a text such as "500MB". `others` are what else the flag takes."""
+    parts = re.fullmatch(r"\s*(\d{1,18}(?:\.\d{1,18})?)\s*([kmgt]?)b?\s*", str(size).lower())
+    if parts is None or not (count := round(float(parts[1]) * _UNITS[parts[2]])):
+        raise InputError(f"{flag} must be {others}a size such as 500MB or 2GB, not {size!r}")
+    return count
 
 
 def check_range(name: str, value: object, low: int, high: int, why: str = "") -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from queryveil.client import Client
 from queryveil.core.progress import log
 from queryveil.demo.corpus import sample_rows
@@ -78,7 +80,9 @@ def search(demo: Demo, queries: Sequence[str]) -> list[Search]:
             query,
             hits=[hit.metadata["title"] for hit in pages[number]],
             anchor=sent[number].key or 0,
-            near_anchor=list(map(demo.snapshot.search(sent[number].payload, SHOWN).title, range(SHOWN))),
+            near_anchor=list(
+                map(demo.snapshot.search(np.asarray(sent[number].payload), SHOWN).title, range(SHOWN))
+            ),
             hits_from_copy=[hit.metadata["title"] for hit in copied[number]],
         )
         for number, query in enumerate(queries)

@@ -13,9 +13,9 @@ from queryveil.errors import InputError, StoreError
 from queryveil.evaluation.drift import Drift, observe
 from queryveil.fitting.guards.copy import crawl, home_of
 from queryveil.profile import Profile
-from queryveil.sampling.recall import SLACK, RecallTest
+from queryveil.sampling.recall import SLACK, RecallTest, named_rows
 from queryveil.sources.opening import open_store
-from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo
+from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo, TextStore
 from queryveil.syncing.reading import Reading
 
 _ESTIMATE_NOISE = 0.05  # an approximate index may answer the same search a little differently
@@ -60,7 +60,7 @@ class CheckReport:
 def check(
     profile: str | Path,
     *,
-    store: str | Path | Store | Backend | None = None,
+    store: str | Path | Store | TextStore | Backend | None = None,
     collection: str | None = None,
     max_growth: float = 0.0,
     max_recall_drop: float = 0.05,
@@ -89,9 +89,10 @@ def check(
             vectors = _vectors(drift, len(fitted.canaries.ids))
         recall = Finding("recall", "unknown", "means nothing until the vectors match the profile")
         if vectors.status != "changed":
-            queries = fitted.canaries.queries
-            test = RecallTest(queries, fitted.encode(queries).exact, backend, info.metric, drift.snapshot)
-            now = test.run(fitted.guard, backend, fitted.fetch).recall
+            queries, named = fitted.canaries.queries, fitted.canaries.replies.get("best")
+            best = None if named is None else list(map(named_rows, named))
+            test = RecallTest(queries, fitted.encode(queries).exact, backend, info, drift.snapshot, best=best)
+            now = test.run(fitted.guard, fitted.fetch).recall
             recall = _recall(fitted, now, max_recall_drop)
     return CheckReport([_size(fitted.info.rows, drift, vectors, max_growth), vectors, recall])
 
@@ -103,7 +104,7 @@ def _copy_findings(profile: Profile, backend: Backend, info: StoreInfo, allowed:
     edition, _ = home_of(profile).open()
     held, reading = edition.rows.marks(), Reading(backend, may_be_empty=info.rows == 0)
     if not reading.stamped:
-        deque(reading.unknown((), partial(crawl, profile, backend)), maxlen=0)
+        deque(reading.unknown((), partial(crawl, profile, backend, info)), maxlen=0)
     outdated, ids = reading.outdated(held), set(reading.present.values())
     changed = sum(mark in outdated and id_ in ids for id_, mark in held)
     known = {mark for _, mark in held}.union(edition.passed().tolist())
@@ -146,7 +147,8 @@ def _vectors(drift: Drift, canaries: int) -> Finding:
 
 
 def _recall(profile: Profile, now: float, allowed: float) -> Finding:
-    figures = f"{now:.2f}, was {profile.recall:.2f}, on {len(profile.canaries.queries)} canary queries"
+    was = f"{profile.recall:.2f}" if profile.recall else "not measured"
+    figures = f"{now:.2f}, was {was}, on {len(profile.canaries.queries)} canary queries"
     if profile.recall_goal is not None and max(now, profile.recall) < profile.recall_goal - SLACK:
         return Finding("recall", "changed", f"{_MISSED} of {profile.recall_goal}: {figures}")
     if now < profile.recall - allowed:

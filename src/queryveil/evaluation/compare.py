@@ -24,7 +24,7 @@ from queryveil.sampling.recall import TOP, recall_of
 from queryveil.sampling.snapshots import take_snapshot
 from queryveil.sources import Source, SourceOptions, open_source
 from queryveil.sources.opening import StoreArgument, open_store
-from queryveil.stores.base import Backend, Store
+from queryveil.stores.base import Backend, Store, TextStore
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Queries
 
@@ -37,7 +37,7 @@ def evaluate(
     beir: str | Path | None = None,
     queries: str | Path | Sequence[str] | None = None,
     rank: str = "hybrid",
-    store: str | Path | Store | Backend | None = None,
+    store: str | Path | Store | TextStore | Backend | None = None,
     collection: str | None = None,
     log: str | Path | None = None,
 ) -> dict[str, Any]:
@@ -82,7 +82,8 @@ def _unprotected_rows(profile: Profile, store: StoreArgument, collection: str | 
     """A copy is judged against its store, or against its own rows where the store is out of reach."""
     try:
         with closing(open_store(profile, store, collection)) as backend:
-            return take_snapshot(backend, profile.info, Aligned(profile.encoder, profile.alignment)), "store"
+            embedder = Aligned(profile.encoder, profile.alignment)
+            return take_snapshot(backend, profile.info, embedder, known=profile.known_rows), "store"
     except (StoreError, InputError) as error:
         if profile.guard.sends or store is not None:
             raise

@@ -8,11 +8,11 @@ import numpy as np
 from queryveil.core.progress import track
 from queryveil.errors import StoreError
 from queryveil.profile import Profile
-from queryveil.sampling.replies import PROBES, WIDE_ROWS, ask, directions
+from queryveil.sampling.replies import PROBES, WIDE_ROWS, ask, probes
 from queryveil.sampling.snapshots import MOST_ROWS
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Matrix, Rows, Vector
+from queryveil.types import Rows, Vector
 
 _ROUNDING = 0.05  # of a vector's length: above what 8-bit storage adds, far below a change of model
 
@@ -31,7 +31,9 @@ class Drift:
 def observe(profile: Profile, backend: Backend, info: StoreInfo) -> Drift:
     batches = backend.scan()
     drift = Drift(info.rows) if batches is None else _from_scan(profile, batches, info)
-    if profile.canaries.replies and (drift.moved is None or None in (drift.rows, profile.info.rows)):
+    if "near" in profile.canaries.replies and (
+        drift.moved is None or None in (drift.rows, profile.info.rows)
+    ):
         still_near, new_share = _from_replies(profile, backend)
         drift = replace(drift, still_near=still_near, new_share=new_share)
     return drift
@@ -70,9 +72,10 @@ def _has_moved(before: Vector, now: Vector) -> bool:
 def _from_replies(profile: Profile, backend: Backend) -> tuple[float, float]:
     """New rows push old ones a little way down a reply; a new model scatters them."""
     old, limit = profile.canaries.replies, min(WIDE_ROWS, profile.fetch)
-    exact: Matrix = profile.encode(profile.canaries.queries[:PROBES]).exact
-    still_near = _share_within(old["near"], ask(backend, exact, limit))
-    seen_before = _share_within(ask(backend, directions(exact.shape[1]), limit), old["wide"])
+    queries = profile.canaries.queries
+    sent = probes(profile.info, queries, profile.encode(queries[:PROBES]).exact)
+    still_near = _share_within(old["near"], ask(backend, sent["near"], limit))
+    seen_before = _share_within(ask(backend, sent["wide"], limit), old["wide"])
     # A deleted row also lets another into a reply, so take away the share of old rows that have gone.
     return still_near, max(0.0, still_near - seen_before)
 

@@ -1,6 +1,6 @@
 """Checking what `fit` was given, before any slow or paid work begins."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import get_args
 
@@ -66,7 +66,18 @@ def public_texts(settings: FitSettings) -> list[str]:
     return public
 
 
-def connect(settings: FitSettings) -> tuple[StoreSettings, Backend]:
+def check_text_service(settings: FitSettings) -> None:
+    if not fitting_for(settings.guard).serves_text:
+        raise InputError(
+            f"this store takes only text, and the guard {settings.guard} sends a vector: use anchor or --keep"
+        )
+    if settings.provider is not None or settings.align not in (None, "none"):
+        raise InputError(
+            "this store takes only text, so there is nothing for --align or --provider to align to"
+        )
+
+
+def connect(settings: FitSettings, before_send: Callable[[], None]) -> tuple[StoreSettings, Backend]:
     """The store's settings to save, which hold no password, and the open store."""
     conditions = None if settings.filter is None else check_filter(settings.filter) or None
     if not isinstance(settings.store, str | Path):
@@ -81,4 +92,6 @@ def connect(settings: FitSettings) -> tuple[StoreSettings, Backend]:
         vector_field=settings.vector_field,
         filter=conditions,
     )
-    return where.model_copy(update={"url": without_secrets(where.url)}), open_backend(where, settings.timeout)
+    return where.model_copy(update={"url": without_secrets(where.url)}), open_backend(
+        where, settings.timeout, before_send=before_send
+    )

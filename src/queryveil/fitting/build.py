@@ -9,27 +9,29 @@ from typing import Any
 from queryveil.core.limits import check_choice
 from queryveil.core.progress import disclose
 from queryveil.encoders import Encoder
+from queryveil.fitting.access import access, budget_of
 from queryveil.fitting.alignment import Pairs
-from queryveil.fitting.arguments import check_settings, connect, public_texts
+from queryveil.fitting.arguments import check_settings, check_text_service, connect, public_texts
 from queryveil.fitting.earlier import record
 from queryveil.fitting.fields import describe_fields, field_caveats, with_text_pinned
 from queryveil.fitting.guards import fitting_for
+from queryveil.fitting.guards.base import GuardFitting
 from queryveil.fitting.providers import buy_vectors, provider_name
 from queryveil.fitting.refit import Settled, settle
 from queryveil.fitting.report import FitReport
 from queryveil.fitting.saving import sweep_copies, writing
-from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.summary import summarise
 from queryveil.fitting.survey import Survey, survey
 from queryveil.profile import Profile
-from queryveil.stores.base import Backend, Store, StoreInfo
+from queryveil.sampling.budget import Budget
+from queryveil.stores.base import Backend, Store, StoreInfo, TextStore
 from queryveil.syncing.reading import Reading
 from queryveil.types import Metric
 from queryveil.withholding import MODES, Vocabulary
 
 
 def fit(
-    store: str | Path | Store | Backend | None = None,
+    store: str | Path | Store | TextStore | Backend | None = None,
     model: str | Path | None = None,
     out: str | Path = "profile",
     *,
@@ -63,12 +65,14 @@ def fit(
     vector_field: str | None = None,
     filter: Mapping[str, Any] | None = None,
     timeout: float | None = None,
+    max_requests: int | None = None,
+    max_download: str | int | None = None,
 ) -> FitReport:
     """Learn all that private search of `store` needs, and write it to the folder `out` in one step.
 
     The arguments are `queryveil fit`'s flags (docs/reference/commands.md); None is one not given. `store`
-    is a URL or a `Store`; `provider` may be a function from a list of texts to their vectors; `texts` is a
-    file or a list. The provider may see `texts`, so they must not be private queries.
+    is a URL, a `Store` or a `TextStore`; `provider` may be a function from a list of texts to their vectors;
+    `texts` is a file or a list. The provider may see `texts`, so they must not be private queries.
 
     With no `store`, the profile in `out` is fitted again with all its settings but those given. With its
     own `store`, only its collection, fields, metric, filter, model, `keep` and `withhold` are inherited;
@@ -89,12 +93,15 @@ def _fit(settled: Settled, out: Path) -> FitReport:
     withhold = fitting.default_withhold if settings.withhold is None else settings.withhold
     check_choice("withhold", withhold, MODES)
     texts = public_texts(settings)
-    store, backend = connect(settings)
-    with closing(backend):
+    budget = budget_of(settings.max_requests, settings.max_download)
+    store, opened = connect(settings, budget.before_send)
+    with closing(opened), access(opened, budget, out, store, resume_hours=24) as backend:
         info, layout = backend.describe(), backend.layout()
+        if info.takes_text:
+            check_text_service(settings)
         encoder, cross_encoder = settled.encoder(), settled.cross_encoder()
         reading, fetch = Reading(backend), settings.fetch or fitting.default_fetch
-        found = _survey(settings, backend, info, encoder, texts, fetch, reading)
+        found = _survey(settled, fitting, backend, info, encoder, texts, reading, budget)
         fitted = fitting.fit(found)
         withholds = withhold == "auto" and fitted.guard.sends
         draft = Profile(
@@ -124,14 +131,16 @@ def _fit(settled: Settled, out: Path) -> FitReport:
 
 
 def _survey(
-    settings: FitSettings,
+    settled: Settled,
+    fitting: GuardFitting,
     backend: Backend,
     info: StoreInfo,
     encoder: Encoder,
     texts: list[str],
-    fetch: int,
     reading: Reading,
+    budget: Budget,
 ) -> Survey:
+    settings = settled.settings
     disclose(
         "fit reads the store, and searches it with text cut from its rows and with any --texts: "
         "those must not be private queries."
@@ -146,10 +155,13 @@ def _survey(
         backend,
         info,
         encoder,
-        wanted_fetch=fetch,
+        wanted_fetch=settings.fetch or fitting.default_fetch,
         align=settings.align,
         bought=bought,
         texts=texts,
         options=settings.align_options(),
         scan=reading.scan,
+        budget=budget,
+        known=settled.known_rows(encoder),
+        covers=fitting.covers_to_send() if info.takes_text else 0,
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from queryveil.core.progress import say
 from queryveil.encoders import Encoder
+from queryveil.encoders.known import KnownRows
 from queryveil.encoders.source import full_name
 from queryveil.errors import InputError, ModelError, ProfileError, warn
 from queryveil.fitting.arguments import ignored_flags
@@ -49,6 +50,15 @@ class Settled:
             return Encoder.load(model, **prefixes)
         recipe = own.recipe.model_copy(update=prefixes)
         return own if recipe == own.recipe else Encoder(recipe, own.weights, own.network)
+
+    def known_rows(self, encoder: Encoder) -> KnownRows | None:
+        """The rows that the earlier profile has embedded, if it did so with this very encoder."""
+        if self.earlier is None or "known_rows" not in self.earlier.outlines:
+            return None
+        with suppress(ProfileError):
+            if Encoder.restore(self.earlier.part("encoder")).fingerprint == encoder.fingerprint:
+                return KnownRows.load(self.earlier.part("known_rows"))
+        return None
 
     def cross_encoder(self) -> CrossEncoder | None:
         if self.settings.cross_encoder is not None:

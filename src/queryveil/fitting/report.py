@@ -14,8 +14,9 @@ class FitReport:
     fetch: int
     recall: float
     bytes_per_search: int
-    rows_reached: float | None  # the share of rows that some anchor fetches
+    rows_reached: float | None  # the share of rows that some anchor fetches; None if it is not known
     _summary: str = field(repr=False)
+    recall_known: bool = True  # False if `recall` holds only for fit's test queries and the rows it read
 
     def __str__(self) -> str:
         return self._summary

@@ -9,7 +9,7 @@ from queryveil.encoders import DEFAULT_MODEL
 from queryveil.fitting.alignment import AlignOptions
 from queryveil.guards.entroguard_bound import DEFAULT_RHO
 from queryveil.guards.gaussian import DEFAULT_EPSILON
-from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT, Backend, Store
+from queryveil.stores.base import DEFAULT_COLLECTION, DEFAULT_TIMEOUT, Backend, Store, TextStore
 from queryveil.types import Metric
 
 
@@ -17,13 +17,15 @@ from queryveil.types import Metric
 class FitSettings:
     """`fit`'s arguments with their defaults. A profile records them (see `refit`), so none may be a secret."""
 
-    store: str | Path | Store | Backend
+    store: str | Path | Store | TextStore | Backend
     collection: str = DEFAULT_COLLECTION
     filter: Mapping[str, Any] | None = None
     metric: Metric | None = None
     text_field: str | None = None
     vector_field: str | None = None
     timeout: float = DEFAULT_TIMEOUT
+    max_requests: int | None = None
+    max_download: str | int | None = None
 
     model: str | Path = DEFAULT_MODEL
     query_prefix: str | None = None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.filesize import decimal
 
 from queryveil.core.terminal import printable
+from queryveil.fitting.figures import cost_of_the_limit, reading_line
 from queryveil.fitting.guards.base import Completed, FittedGuard
 from queryveil.fitting.report import FitReport
 from queryveil.fitting.survey import Survey
@@ -16,12 +17,17 @@ from queryveil.withholding import caveat_on_secrets
 def summarise(done: Completed, fitted: FittedGuard, found: Survey, choices: Sequence[str]) -> FitReport:
     """`done.profile` has been saved."""
     profile, guard = done.profile, done.profile.guard
-    table = [f"{label + ':':<8}{text}" for label, text in (done.table | {"Size": _size(profile)}).items()]
-    caveats = [*done.caveats, *fitted.caveats]
+    table = [
+        f"{label + ':':<8}{text}"
+        for label, text in (done.table | {"Size": _size(profile), "Read": reading_line(found)}).items()
+    ]
+    caveats = [cost_of_the_limit(found, guard), *done.caveats, *fitted.caveats]
     if profile.alignment.kind not in ("none", "resize"):
         caveats.append(
             "Recall is against the aligned vector's top 10, which is not quite the provider's own."
         )
+    if profile.info.takes_text and guard.sends:
+        caveats.append("Recall is against the local model's top 10, and not the service's own.")
     caveats += [guard.caveat(), "" if guard.bits == 0 else caveat_on_secrets(profile.withholding)]
     blocks = [_lines(*choices, *fitted.choices), table, _lines(*caveats, _instead(profile, found))]
     return FitReport(
@@ -34,6 +40,7 @@ def summarise(done: Completed, fitted: FittedGuard, found: Survey, choices: Sequ
         done.bytes_per_search,
         fitted.rows_reached,
         "\n\n".join(map("\n".join, blocks)),
+        done.recall_known,
     )
 
 

@@ -1,24 +1,30 @@
 """What `fit` learns from the store before it fits a guard: its cap, its rows and its vector space."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from queryveil.alignment import Aligned, Alignment
-from queryveil.core.progress import say
+from queryveil.alignment import Aligned, Alignment, NoAlignment
+from queryveil.core.progress import disclose, say
 from queryveil.encoders import Encoder, on_device
+from queryveil.encoders.known import KnownRows
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import AlignOptions, FittedAlignment, Pairs, fit_alignment
+from queryveil.fitting.fetch import probe_cap, rows_in_sample, settle_fetch
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import Guard
 from queryveil.profile import Canaries
-from queryveil.sampling.capacity import largest_reply, search_patiently
+from queryveil.sampling.budget import Budget, Spent
+from queryveil.sampling.capacity import search_patiently
+from queryveil.sampling.costs import crawl_cost, later_cost, scan_cost
+from queryveil.sampling.crawl import Crawl
 from queryveil.sampling.pseudo import pseudo_queries
-from queryveil.sampling.recall import TOP, Measured, RecallTest
+from queryveil.sampling.recall import CHECKED, TOP, Measured, RecallTest
 from queryveil.sampling.replies import record_replies
-from queryveil.sampling.snapshots import CRAWL_PAGE, MOST_ROWS, crawl_snapshot, scan_sample, scan_snapshot
+from queryveil.sampling.snapshots import CRAWL_PAGE, MOST_ROWS, Read, new_crawl, read_crawl, read_scan
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Embedder, Rows
@@ -26,6 +32,8 @@ from queryveil.types import Embedder, Rows
 _TEST_QUERIES = 400
 _GIVEN_TEXTS = 100
 _TEST_SEED = 2**31  # apart from every seed that training uses
+_FOR_READING = 0.9  # of a budget; the rest checks what was learned
+_LEAST_FOR_READING = 0.45  # where there are cover texts, each of which has to be sent once
 
 
 @dataclass(frozen=True)
@@ -40,32 +48,45 @@ class Survey:
     fetch_in_snapshot: int
     test: RecallTest
     texts: Sequence[str]  # --texts
+    budget: Budget
+    cut_by: str  # the limit that ended the reading, if one did
+    crawl: Callable[[], Crawl]  # from the start again: the journal answers what has been asked before
     _measured: dict[tuple[Guard, bool], Measured] = field(default_factory=dict)
 
     @cached_property
     def counts(self) -> TermCounts:
         return TermCounts.of(self.snapshot.rows.texts)
 
+    def known_rows(self) -> KnownRows | None:
+        """Where a search will have to embed the rows that it fetches, and they are at hand in its space."""
+        local = self.snapshot.reembedded and isinstance(self.fitted.alignment, NoAlignment)
+        return KnownRows.of(self.snapshot.rows.texts, self.snapshot.vectors) if local else None
+
     def measure(self, guard: Guard, *, locally: bool = False) -> Measured:
         """A guard's recall and cost on the store itself, or on the snapshot."""
         if (guard, locally) not in self._measured:
-            store = self.snapshot if locally else self.backend
-            self._measured[guard, locally] = self.test.run(guard, store, self.fetch)
+            self._measured[guard, locally] = self.test.run(guard, self.fetch, locally=locally)
         return self._measured[guard, locally]
 
     def caveats(self, guard: Guard) -> list[str]:
         """The row cap, and the recall on a sample of the user's texts, which may be nothing like the rows."""
-        if not self.texts:
-            return [self.note]
-        texts = self.texts[:: -(-len(self.texts) // _GIVEN_TEXTS)]
-        test = RecallTest(texts, self.embedder.encode(texts), self.backend, self.info.metric, self.snapshot)
-        recall = test.run(guard, self.backend, self.fetch).recall
-        return [f"Recall on a sample of --texts: {recall:.2f}.", self.note]
+        if self.texts:
+            texts = self.texts[:: -(-len(self.texts) // _GIVEN_TEXTS)]
+            test = self.test.on(texts, self.embedder.encode(texts))
+            measured = test.run(guard, self.fetch)
+            if measured.known:
+                return [f"Recall on a sample of --texts: {measured.recall:.2f}.", self.note]
+        return [self.note]
 
     def canaries(self) -> Canaries:
-        snapshot = self.snapshot
-        whole = snapshot.complete and not snapshot.reembedded
-        replies = {} if whole else record_replies(self.backend, self.test.exact, self.fetch)
+        snapshot, replies = self.snapshot, {}
+        if not snapshot.complete or snapshot.reembedded:
+            with suppress(Spent):
+                replies = record_replies(
+                    self.backend, self.info, self.test.texts, self.test.exact, self.fetch
+                )
+        if self.info.takes_text:  # the service cannot be asked for a vector's nearest rows
+            replies["best"] = [rows.ids for rows in self.test.best]
         count = 0 if snapshot.reembedded else min(64, len(snapshot))
         rows = np.linspace(0, len(snapshot) - 1, count).astype(np.intp)
         ids = [snapshot.rows.ids[i] for i in rows]
@@ -83,83 +104,106 @@ def survey(
     texts: Sequence[str],
     options: AlignOptions,
     scan: Callable[[], Iterator[Rows] | None],
+    budget: Budget,
+    covers: int = 0,
+    known: KnownRows | None = None,
 ) -> Survey:
-    """`align` is the kind of map to fit, or a map to keep. `scan` stands in for the backend's own."""
+    """`align` is the kind of map to fit, or a map to keep. `scan` stands in for the backend's own.
+
+    `backend` is metered by `budget`, out of which about `covers` cover texts are still to be sent. Rows
+    that are `known` are not embedded again.
+    """
     dimension = info.dimension or (bought.vectors.shape[1] if bought else encoder.dimension)
     info = info.model_copy(update={"dimension": dimension})
-    scanned = scan_sample(scan(), MOST_ROWS)
+    batches = scan()
     # One probe serves both the profile's fetch and any crawl.
-    most = max(wanted_fetch, CRAWL_PAGE) if scanned is None else wanted_fetch
-    probed = largest_reply(backend, info, dimension, most)
-    accepted, reply = min(probed[0], wanted_fetch), probed[1]
-
-    def read(embedder: Embedder) -> Snapshot:
-        if scanned is None:
-            return crawl_snapshot(backend, info, embedder, texts, probed)
-        return scan_snapshot(*scanned, info, embedder)
+    cap = probe_cap(backend, info, budget, max(wanted_fetch, CRAWL_PAGE if batches is None else 1))
+    later = covers + (CHECKED if batches else 100)
+    disclose(crawl_cost(info, cap.reply) if batches is None else scan_cost(info, cap.reply))
+    disclose(later_cost(later, min(wanted_fetch, len(cap.reply)), cap.reply))
 
     def aligned(snapshot: Snapshot | None) -> FittedAlignment:
         if isinstance(align, Alignment):
             return FittedAlignment(align, "The profile's own was kept.")
+        if info.takes_text:
+            return FittedAlignment(NoAlignment(), "The store takes only text.")
         return fit_alignment(align, encoder, snapshot, bought, options)
 
-    if reply.vectors is None and len(reply):
-        fitted = aligned(None)
+    hidden = info.takes_text or (cap.reply.vectors is None and len(cap.reply) > 0)
+    fitted = aligned(None) if hidden else None
+    embedder: Embedder = encoder
+    if fitted is not None:
         embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
-        snapshot = read(embedder)
-        _check_space(backend, snapshot, encoder.name)
-    else:
-        snapshot = read(encoder)
+    crawl = partial(new_crawl, backend, info, embedder, texts, cap.page)
+    spare = _FOR_READING - covers / max(1, budget.searches_left(min(wanted_fetch, len(cap.reply))))
+    with budget.only(max(spare, _LEAST_FOR_READING)):
+        read = _read(batches, crawl, info, budget)
+    cut_by = "" if read.complete else budget.stopped_by
+    reusable = fitted is not None and isinstance(fitted.alignment, NoAlignment)
+    snapshot = read.snapshot(info, embedder, known if reusable else None)
+    if fitted is None:
         fitted = aligned(snapshot)
         embedder = Aligned(on_device(encoder, options.device), fitted.alignment)
+    elif not info.takes_text:
+        _check_space(backend, snapshot, encoder.name)
     say(f"Alignment: {fitted.alignment.kind}")
     if snapshot.complete:
         info = info.model_copy(update={"rows": len(snapshot)})
-    fetch = len(reply) if len(reply) < min(accepted, len(snapshot)) else accepted
-    note = f"The store returns at most {fetch:,} rows a search, so the profile plans within that."
+    fetch, note = settle_fetch(backend, info, cap, snapshot, wanted_fetch)
 
     queries, sources = pseudo_queries(snapshot.rows, _TEST_QUERIES, _TEST_SEED + options.seed)
     if not queries:
         raise InputError("the collection's rows have no text; name the field that holds it with --text-field")
-    test = RecallTest(queries, embedder.encode(queries), backend, info.metric, snapshot)
-    in_snapshot = fetch
-    if not snapshot.complete:
-        in_snapshot = _rows_in_sample(backend, snapshot, test, fetch)
+    exact, in_snapshot = embedder.encode(queries), fetch
+    test = RecallTest(queries, exact, backend, info, snapshot, frugal=budget.limited)
+    if snapshot.sampled and not info.takes_text:
+        in_snapshot = rows_in_sample(backend, snapshot, exact, fetch, budget)
         if in_snapshot < 0.9 * min(fetch, len(snapshot)):
-            # Most real queries' answers are outside a sample, so the test queries' rows must be too.
-            rest = np.setdiff1d(np.arange(len(snapshot)), sources[: len(snapshot) // 4]).tolist()
-            rows = snapshot.rows.take(rest)
-            snapshot = Snapshot(rows, snapshot.metric, complete=False, reembedded=snapshot.reembedded)
+            snapshot = _without(snapshot, sources[: len(snapshot) // 4].tolist())
     return Survey(
         backend,
         info,
         fetch,
-        note if fetch < min(wanted_fetch, info.rows or wanted_fetch) else "",
+        note,
         fitted,
         embedder,
         snapshot,
         in_snapshot,
         test,
         texts,
+        budget,
+        cut_by,
+        crawl,
     )
 
 
-def _rows_in_sample(backend: Backend, snapshot: Snapshot, test: RecallTest, fetch: int) -> int:
-    """How many of a search's rows are in the sample, on average."""
-    ids = set(snapshot.rows.ids)
-    return max(
-        1,
-        round(
-            np.mean([len(ids.intersection(search_patiently(backend, v, fetch).ids)) for v in test.exact[:30]])
-        ),
+def _read(
+    batches: Iterator[Rows] | None, crawl: Callable[[], Crawl], info: StoreInfo, budget: Budget
+) -> Read:
+    budget.stopped_by = ""
+    read = None if batches is None else read_scan(batches, MOST_ROWS, info)
+    if read is None or (budget.stopped_by and not len(read.rows)):  # one batch of a scan may cost too much
+        read = read_crawl(crawl(), MOST_ROWS)
+    if budget.stopped_by and not len(read.rows):
+        raise budget.refusal()
+    return read
+
+
+def _without(snapshot: Snapshot, sources: list[int]) -> Snapshot:
+    """Most real queries' answers are outside a sample, so the test queries' rows must be too."""
+    rows = snapshot.rows.take(np.setdiff1d(np.arange(len(snapshot)), sources).tolist())
+    return Snapshot(
+        rows, snapshot.metric, complete=False, reembedded=snapshot.reembedded, met=snapshot.met, sampled=True
     )
 
 
 def _check_space(backend: Backend, snapshot: Snapshot, model: str) -> None:
     """With no vectors to compare, a row's own text must at least find that row."""
-    probes = range(0, len(snapshot), max(1, len(snapshot) // 20))
-    found = [snapshot.rows.ids[i] in search_patiently(backend, snapshot.vectors[i], TOP).ids for i in probes]
-    if np.mean(found) < 0.5:
+    found = []
+    with suppress(Spent):
+        for i in range(0, len(snapshot), max(1, len(snapshot) // 20)):
+            found.append(snapshot.rows.ids[i] in search_patiently(backend, snapshot.vectors[i], TOP).ids)
+    if 2 * sum(found) < len(found):
         raise InputError(
             f"the store's own texts, embedded with {model}, do not find their rows: pass the store's --model, "
             "or --provider and --texts to fit an alignment"

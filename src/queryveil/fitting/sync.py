@@ -9,7 +9,9 @@ import numpy as np
 
 from queryveil.core.terminal import printable
 from queryveil.errors import ProfileError, StoreError
+from queryveil.fitting.access import access, budget_of
 from queryveil.fitting.alignment import AlignOptions
+from queryveil.fitting.figures import cost_of_the_limit
 from queryveil.fitting.guards import copy, fitting_for
 from queryveil.fitting.saving import writing
 from queryveil.fitting.settings import DEFAULTS, FitSettings
@@ -17,8 +19,9 @@ from queryveil.fitting.survey import survey
 from queryveil.local.edition import Edition
 from queryveil.profile import Profile
 from queryveil.profile.roster import Changes, Roster
+from queryveil.sampling.budget import Budget
 from queryveil.sources.opening import open_store
-from queryveil.stores.base import Backend, Store, StoreInfo
+from queryveil.stores.base import Backend, Store, StoreInfo, TextStore
 from queryveil.syncing.reading import Reading, Witness
 
 _WITNESSES = 64
@@ -47,7 +50,7 @@ class SyncReport:
 
 def sync(
     profile: str | Path,
-    store: str | Path | Store | Backend | None = None,
+    store: str | Path | Store | TextStore | Backend | None = None,
     *,
     collection: str | None = None,
     rebuild: bool = False,
@@ -63,34 +66,43 @@ def sync(
     """
     with writing(Path(profile), must_exist=True):
         loaded = Profile.load(profile)
+        recorded = loaded.fit_settings or {}
         if timeout is None:
-            timeout = (loaded.fit_settings or {}).get("timeout", DEFAULTS["timeout"])
-        with closing(open_store(loaded, store, collection, timeout)) as backend:
+            timeout = recorded.get("timeout", DEFAULTS["timeout"])
+        budget = budget_of(recorded.get("max_requests"), recorded.get("max_download"))
+        with (
+            closing(open_store(loaded, store, collection, timeout, before_send=budget.before_send)) as opened,
+            access(opened, budget, Path(profile), loaded.store, resume_hours=1) as backend,
+        ):
             info = backend.describe()
             if difference := info.other_space_than(loaded.info):
                 raise StoreError(f"the store has been re-embedded ({difference}): run `queryveil fit` again")
             if loaded.guard.sends:
-                return _sync_live(loaded, backend, info, rebuild)
-            return _rebuild_copy(loaded, backend, info) if rebuild else _sync_copy(loaded, backend, info)
+                return _sync_live(loaded, backend, info, budget, rebuild)
+            return (_rebuild_copy if rebuild else _sync_copy)(loaded, backend, info, budget)
 
 
-def _sync_copy(profile: Profile, backend: Backend, info: StoreInfo) -> SyncReport:
+def _sync_copy(profile: Profile, backend: Backend, info: StoreInfo, budget: Budget) -> SyncReport:
     old, _ = copy.home_of(profile).open()
     reading = Reading(backend, _witnesses(old), may_be_empty=info.rows == 0)
-    copy.copier_for(profile, old.coding).write(reading, partial(copy.crawl, profile, backend), old=old)
+    copy.copier_for(profile, old.coding).write(reading, partial(copy.crawl, profile, backend, info), old=old)
     notes = [] if reading.whole else [copy.CRAWLED]
+    if budget.stopped_by and not reading.whole:
+        notes.append(
+            f"The profile's {budget.stopped_by} ended the reading early, so some changes may be missed."
+        )
     if reading.read_everything and reading.whole:
         notes.append("Every row was read, since most are not in the copy." if reading.stamped else _NO_STAMPS)
     return _copy_report(profile, Roster.of(old.rows.marks()), reading, notes)
 
 
-def _rebuild_copy(profile: Profile, backend: Backend, info: StoreInfo) -> SyncReport:
+def _rebuild_copy(profile: Profile, backend: Backend, info: StoreInfo, budget: Budget) -> SyncReport:
     before, witnesses = None, {}
     with suppress(ProfileError):  # this is also how a damaged copy is mended
         old, _ = copy.home_of(profile).open()
         before, witnesses = Roster.of(old.rows.marks()), _witnesses(old)
     reading = Reading(backend, witnesses)
-    new, notes = _learn_again(profile, backend, info, reading, rebuild=True)
+    new, notes = _learn_again(profile, backend, info, reading, budget, rebuild=True)
     return _copy_report(new, before, reading, notes)
 
 
@@ -100,23 +112,25 @@ def _copy_report(profile: Profile, before: Roster | None, reading: Reading, note
     return _report(changes, reading, [f"The copy holds {copy.holding(edition, reading)}.", *notes])
 
 
-def _sync_live(profile: Profile, backend: Backend, info: StoreInfo, rebuild: bool) -> SyncReport:
+def _sync_live(
+    profile: Profile, backend: Backend, info: StoreInfo, budget: Budget, rebuild: bool
+) -> SyncReport:
     canaries = profile.canaries
     reading = Reading(
         backend, {id_: Witness(None, v) for id_, v in zip(canaries.ids, canaries.vectors, strict=True)}
     )
     notes: list[str] = []
     if rebuild or not _unchanged(profile, reading):
-        _, notes = _learn_again(profile, backend, info, reading, rebuild=rebuild)
+        _, notes = _learn_again(profile, backend, info, reading, budget, rebuild=rebuild)
         why = "Every row was read, since only a copy holds the others." if reading.stamped else _NO_STAMPS
         notes.insert(
-            0, why if reading.read_everything else "The store has no scan, so it was sampled by searching."
+            0, why if reading.read_everything else "The store has no scan, so it was read by a crawl."
         )
     return _report(_changes(profile, reading), reading, notes)
 
 
 def _learn_again(
-    profile: Profile, backend: Backend, info: StoreInfo, reading: Reading, *, rebuild: bool
+    profile: Profile, backend: Backend, info: StoreInfo, reading: Reading, budget: Budget, *, rebuild: bool
 ) -> tuple[Profile, list[str]]:
     """All that `fit` learns from the rows but the store's own phrases, which a planted name could join.
 
@@ -141,6 +155,9 @@ def _learn_again(
         texts=[],
         options=options,
         scan=reading.scan,
+        budget=budget,
+        covers=len(profile.guard.covers or ()),
+        known=None if rebuild else profile.known_rows,
     )
     if not rebuild and _unchanged(profile, reading):
         return profile, []
@@ -149,7 +166,13 @@ def _learn_again(
     if relearn:
         draft = replace(draft, words_weight=found.fitted.words_weight)
     done = fitting.complete(draft, fitted, found, reading)
-    notes = [*fitted.choices, f"Recall: {done.table['Recall']}.", *done.caveats, *fitted.caveats]
+    notes = [
+        cost_of_the_limit(found, fitted.guard),
+        *fitted.choices,
+        f"Recall: {done.table['Recall']}.",
+        *done.caveats,
+        *fitted.caveats,
+    ]
     return done.profile.save(profile.folder), list(filter(None, notes))
 
 

@@ -6,6 +6,7 @@ from queryveil.core.parts import Saved
 from queryveil.guards.anchor import AnchorGuard
 from queryveil.guards.base import Guard, NoGuard
 from queryveil.guards.copy import CopyGuard
+from queryveil.guards.cover import CoverGuard
 from queryveil.guards.entroguard import EntroGuard
 from queryveil.guards.gaussian import GaussianGuard
 
@@ -15,6 +16,7 @@ __all__ = ["KINDS", "LOADERS", "AnchorGuard", "CopyGuard", "EntroGuard", "Gaussi
 LOADERS: dict[tuple[str, int], Callable[[Saved], Guard]] = {
     ("anchor", 1): AnchorGuard.load,
     ("anchor", 2): AnchorGuard.load,
+    ("anchor", 3): CoverGuard.load,
     ("copy", 1): CopyGuard.load,
     ("entroguard", 1): EntroGuard.load,
     ("gaussian", 1): GaussianGuard.load,

@@ -8,7 +8,7 @@ import numpy as np
 from queryveil.core.parts import Saved
 from queryveil.guards.base import Guard, Request
 from queryveil.guards.router import Router
-from queryveil.types import Indices, Matrix
+from queryveil.types import CoverText, Indices, Matrix
 
 _BITS_OF_A_TOPIC = 8  # with fewer, an anchor stands for many topics
 
@@ -23,6 +23,10 @@ class AnchorGuard(Guard):
         self.table, self.router = table, router
         self.bits = (len(table) - 1).bit_length()
 
+    @property
+    def payloads(self) -> Matrix | Sequence[CoverText]:
+        return self.table
+
     def route(self, texts: Sequence[str], vectors: Matrix) -> Indices:
         pairs = zip(texts, vectors, strict=True)
         return np.array(
@@ -34,7 +38,7 @@ class AnchorGuard(Guard):
         served: dict[int, list[int]] = {}
         for number, anchor in enumerate(self.route(texts, vectors).tolist()):
             served.setdefault(anchor, []).append(number)
-        return [Request(anchor, self.table[anchor], served[anchor]) for anchor in sorted(served)]
+        return [Request(anchor, self.payloads[anchor], served[anchor]) for anchor in sorted(served)]
 
     def protect(self, texts: Sequence[str], vectors: Matrix) -> Matrix:
         return self.table[self.route(texts, vectors)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.parts import Saved
-from queryveil.types import Matrix, Vector
+from queryveil.types import CoverText, Matrix, Payload, Vector
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,7 +18,7 @@ class Request:
     """One thing to ask the store. Nothing else about a query may leave the machine."""
 
     key: int | None  # its place in the guard's table of fixed requests, if the guard has one
-    payload: Vector
+    payload: Payload
     serves: Sequence[int]  # the positions in the batch of the queries that its rows answer
 
 
@@ -31,10 +31,20 @@ class Guard(ABC):
     epsilon: float = 0  # the cosine distance of its noise
     bits: int | None = None  # the most that one search reveals, if the guard sets a limit
     table: Matrix | None = None  # its fixed requests, if it sends nothing else
+    covers: Sequence[CoverText] | None = (
+        None  # what is sent in their place, to a service that takes only text
+    )
 
     def plan(self, texts: Sequence[str], vectors: Matrix) -> list[Request]:
         """The requests for a batch, in the order in which they are sent. Planning sends nothing."""
         return [Request(None, sent, [number]) for number, sent in enumerate(self.protect(texts, vectors))]
+
+    def vector_of(self, request: Request) -> Vector:
+        """The vector that a request sends, or the one that stands for its cover text."""
+        if not isinstance(request.payload, CoverText):
+            return request.payload
+        assert self.table is not None
+        return np.asarray(self.table[request.key])
 
     @abstractmethod
     def protect(self, texts: Sequence[str], vectors: Matrix) -> Matrix:

@@ -13,6 +13,7 @@ from queryveil.alignment import Alignment
 from queryveil.core.limits import check_choice, check_range, check_vectors
 from queryveil.core.parts import Saved, restore
 from queryveil.encoders import Encoder
+from queryveil.encoders.known import KnownRows
 from queryveil.errors import InputError, ProfileError, warn
 from queryveil.guards import Guard
 from queryveil.profile import storage
@@ -66,6 +67,7 @@ class Profile:
     landmarks: Landmarks | None = None
     words_weight: float = 1.0  # BM25's in hybrid ranking; more behind a map that measured weak
     roster: Roster | None = None  # the store's rows when it was last read; a copy has the rows themselves
+    known_rows: KnownRows | None = None  # for a store that shows no vectors
     checksum: str = ""
     folder: Path | None = None  # where it was loaded from, or is to be saved
 
@@ -199,6 +201,7 @@ _LOADERS: dict[str, dict[tuple[str, int], Any]] = {
     "canaries": {("rows", 1): Canaries.load},
     "withholding": {("auto", 1): Vocabulary.load},
     "landmarks": {("rows", 1): Landmarks.load},
+    "known_rows": {("int8", 1): KnownRows.load},
     "roster": {("hashes", 1): Roster.load},
     "cross_encoder": {("onnx", 1): CrossEncoder.restore},
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from queryveil.core.terminal import printable
 from queryveil.profile import Profile, Query
 from queryveil.profile.landmarks import Landmark
-from queryveil.types import Vector
+from queryveil.types import CoverText, Vector
 from queryveil.withholding import Secrets
 
 
@@ -17,7 +17,7 @@ class Explanation:
     withheld: list[str]  # as the query wrote them
     planned: str  # the text that decides the request; it is not sent
     sends: str  # the request, in words
-    request: Vector | None  # the vector to send: under a noisy guard, one draw of it
+    request: Vector | str | None  # the cover text, or the vector to send: under a noisy guard, one draw of it
     anchor: int | None  # its place in the profile's table
     nearest: list[Landmark]  # the rows nearest to an anchor when it was fitted
 
@@ -35,7 +35,7 @@ class Explanation:
         return "\n".join(shown)
 
     def to_json(self, query: str) -> str:
-        request = None if self.request is None else self.request.tolist()
+        request = self.request if isinstance(self.request, str | None) else self.request.tolist()
         nearest = [row._asdict() for row in self.nearest]
         return json.dumps({"query": query, **vars(self), "request": request, "nearest": nearest})
 
@@ -48,7 +48,10 @@ def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
             withheld, private.texts[0], "none: the copy on this machine answers", None, None, []
         )
     (request,) = guard.plan(private.texts, private.exact)
-    if guard.table is not None:
+    sent = request.payload.text if isinstance(request.payload, CoverText) else request.payload.copy()
+    if guard.covers is not None:
+        sends = f'"{sent}": cover text {request.key} of {len(guard.covers):,}'
+    elif guard.table is not None:
         sends = f"anchor {request.key} of {len(guard.table):,} fixed vectors"
     elif guard.randomised:
         sends = (
@@ -61,7 +64,7 @@ def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
         withheld,
         private.texts[0],
         f"{sends}, for {profile.fetch:,} rows",
-        request.payload.copy(),
+        sent,
         request.key,
         nearest,
     )

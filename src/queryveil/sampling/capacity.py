@@ -7,9 +7,10 @@ import numpy as np
 from queryveil.core.progress import say
 from queryveil.core.similarity import unit
 from queryveil.errors import StoreError
+from queryveil.sampling.leads import COMMON_TEXTS
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.faults import StoreFault, StoreThrottle
-from queryveil.types import Rows, Vector
+from queryveil.types import CoverText, Payload, Rows
 
 _MOST_FAULTS = 10
 _MOST_WAIT_SECONDS = 180.0  # outlasts a per-minute quota
@@ -17,12 +18,12 @@ _ROUNDS = 5
 
 
 def largest_reply(backend: Backend, info: StoreInfo, dimension: int, wanted: int) -> tuple[int, Rows]:
-    """The highest limit up to `wanted` that the store accepts, and its longest reply to a few random vectors.
+    """The highest limit up to `wanted` that the store accepts, and its longest reply to a few fixed requests.
 
     Some stores refuse a limit past their cap, and others cut the reply short without a word. A fault or a
     throttle is never taken for a cap: it is waited out, and raises `StoreError` if it lasts.
     """
-    probes = unit(np.random.default_rng(0).standard_normal((3, dimension)))
+    probes = public_probes(info, dimension)
     most = min(wanted, info.max_rows or wanted)
     _search(backend, probes[0], 1, faults=1)  # a store that is down or misnamed is the user's to see at once
     accepted = 1
@@ -30,16 +31,27 @@ def largest_reply(backend: Backend, info: StoreInfo, dimension: int, wanted: int
         accepted = _bisect(backend, probes[0], accepted, most)
         # An error that does not say what it is may be a fault too. Only a cap refuses the same limit again.
         if accepted == most or not _accepts(backend, probes[0], accepted + 1):
-            return accepted, max((search_patiently(backend, probe, accepted) for probe in probes), key=len)
+            longest = search_patiently(backend, probes[0], accepted)
+            for probe in probes[1:]:
+                if len(longest) < accepted:
+                    longest = max(longest, search_patiently(backend, probe, accepted), key=len)
+            return accepted, longest
     raise StoreError(
         "the store refuses a search and then accepts the same one, so its row cap cannot be found"
     )
 
 
-def search_patiently(backend: Backend, vector: Vector, limit: int) -> Rows:
+def public_probes(info: StoreInfo, dimension: int) -> list[Payload]:
+    """Requests that favour no topic, and that most rows can answer."""
+    if info.takes_text:
+        return [CoverText(text) for text in COMMON_TEXTS]
+    return list(unit(np.random.default_rng(0).standard_normal((3, dimension))))
+
+
+def search_patiently(backend: Backend, payload: Payload, limit: int) -> Rows:
     """Search, waiting out faults and throttles. Never for a private query, which is resent at most once."""
     try:
-        return _search(backend, vector, limit, _MOST_FAULTS)
+        return _search(backend, payload, limit, _MOST_FAULTS)
     except StoreFault as error:
         raise StoreFault(
             f"{error} (after {_MOST_FAULTS} more tries for {limit:,} rows; if the store is up, raise --timeout "
@@ -47,11 +59,11 @@ def search_patiently(backend: Backend, vector: Vector, limit: int) -> Rows:
         ) from None
 
 
-def _search(backend: Backend, vector: Vector, limit: int, faults: int) -> Rows:
+def _search(backend: Backend, payload: Payload, limit: int, faults: int) -> Rows:
     waited = 0.0
     while True:
         try:
-            return backend.search(vector, limit)
+            return backend.send(payload, limit)
         except StoreThrottle as throttle:
             pause = max(throttle.seconds or min(waited, 30), 0.25)
             if waited + pause > _MOST_WAIT_SECONDS:
@@ -67,7 +79,7 @@ def _search(backend: Backend, vector: Vector, limit: int, faults: int) -> Rows:
         waited += pause
 
 
-def _bisect(backend: Backend, probe: Vector, accepted: int, most: int) -> int:
+def _bisect(backend: Backend, probe: Payload, accepted: int, most: int) -> int:
     limit, refused = most, most + 1
     while refused - accepted > 1:
         if _accepts(backend, probe, limit):
@@ -78,7 +90,7 @@ def _bisect(backend: Backend, probe: Vector, accepted: int, most: int) -> int:
     return accepted
 
 
-def _accepts(backend: Backend, probe: Vector, limit: int) -> bool:
+def _accepts(backend: Backend, probe: Payload, limit: int) -> bool:
     """Asked twice, since not every passing fault can be told from a refusal."""
     for _ in range(2):
         try:

@@ -6,6 +6,7 @@ in the top 10 that is tied counts as found if a row as near was fetched.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,13 +14,18 @@ import numpy as np
 from queryveil.core.progress import track
 from queryveil.core.similarity import row_terms
 from queryveil.guards import Guard
+from queryveil.guards.base import Request
+from queryveil.sampling.budget import Spent, size_of
 from queryveil.sampling.capacity import search_patiently
-from queryveil.stores.base import Backend
+from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Matrix, Metric, Rows, Vector
+from queryveil.types import CoverText, Matrix, Metric, Rows, Vector
 
 TOP = 10
 SLACK = 0.03  # each fit cuts its own test queries, so a table that just met a goal may just miss it
+CHECKED = 12  # of the store's replies, before a snapshot's are trusted in their place
+_EXACT_ENOUGH = 0.95  # the share of a snapshot's reply that the store's holds
+_GOLDEN = 0.6180339887
 _ROUNDING = 2e-6  # of the largest score that the lengths allow: what float32 leaves between copies of a row
 
 
@@ -27,35 +33,96 @@ _ROUNDING = 2e-6  # of the largest score that the lengths allow: what float32 le
 class Measured:
     recall: float
     bytes_per_search: int
+    known: bool  # False if it had to be judged from rows that may be unlike the store's
 
 
 class RecallTest:
-    """Public queries with their unprotected top 10. Never give it private ones: it may send exact vectors."""
+    """Public queries with their unprotected top 10. Never give it private ones: it may send exact vectors.
+
+    The `best` rows are given, or found in a snapshot of nearly all the store, or asked for. A `frugal` test
+    never asks for them, and a service that takes only text cannot be asked.
+    """
 
     def __init__(
-        self, texts: Sequence[str], exact: Matrix, backend: Backend, metric: Metric, snapshot: Snapshot | None
+        self,
+        texts: Sequence[str],
+        exact: Matrix,
+        backend: Backend,
+        info: StoreInfo,
+        snapshot: Snapshot | None,
+        *,
+        best: Sequence[Rows] | None = None,
+        frugal: bool = False,
     ) -> None:
-        self.texts, self.exact, self._metric = texts, exact, metric
-        if snapshot is not None and snapshot.complete and not snapshot.reembedded:
+        self.texts, self.exact, self._backend, self._info, self._snapshot = (
+            texts,
+            exact,
+            backend,
+            info,
+            snapshot,
+        )
+        self._agreement: float | None = None
+        whole = snapshot is not None and snapshot.nearly_whole
+        self._replica = snapshot if snapshot is not None and whole and not snapshot.reembedded else None
+        self.known, self.met = True, 1.0
+        if best is not None:
+            self.best = best
+        elif snapshot is not None and (self._replica is not None or frugal or info.takes_text):
             self.best = [snapshot.rows.take(row) for row in snapshot.nearest(exact, TOP).tolist()]
+            self.known, self.met = whole, (snapshot.met or 1) if whole else 1
+            if info.takes_text:  # by id alone, which is all that `check` will have
+                self.best = [named_rows(rows.ids) for rows in self.best]
         else:
-            self.best = [
-                search_patiently(backend, vector, TOP) for vector in track(exact, "Finding top rows")
-            ]
+            self.best = [search_patiently(backend, v, TOP) for v in track(exact, "Finding top rows")]
+        self._frugal = frugal
 
-    def run(self, guard: Guard, backend: Backend, fetch: int) -> Measured:
-        """Search `backend` with what `guard` sends for each query."""
-        sent = guard.protect(self.texts, self.exact)
-        distinct, which = np.unique(sent, axis=0, return_inverse=True)
-        shares, sizes = np.empty(len(sent)), []
-        for number, vector in enumerate(track(distinct, "Measuring recall")):
-            rows = search_patiently(backend, vector, fetch)
-            for query in np.flatnonzero(which == number):
-                shares[query] = share_found(self.best[query], rows, self.exact[query], self._metric)
-            if number % (len(distinct) // 20 + 1) == 0:
-                text = "".join([*rows.ids, *rows.texts, *map(str, filter(None, rows.metadata))])
-                sizes.append(len(text.encode()) + (0 if rows.vectors is None else rows.vectors.nbytes))
-        return Measured(float(shares.mean()), int(np.mean(sizes)))
+    def on(self, texts: Sequence[str], exact: Matrix) -> "RecallTest":
+        """The same test with other queries."""
+        other = RecallTest(texts, exact, self._backend, self._info, self._snapshot, frugal=self._frugal)
+        other._agreement = self._agreement
+        return other
+
+    def run(self, guard: Guard, fetch: int, *, locally: bool = False) -> Measured:
+        """Search with what `guard` sends for each query: the store, or with `locally` the snapshot.
+
+        Once a few of the store's replies have agreed with the snapshot's, the rest are taken from that.
+        """
+        plan = guard.plan(self.texts, self.exact)
+        spread = sorted(
+            range(len(plan)), key=lambda number: number * _GOLDEN % 1
+        )  # any start is a fair sample
+        shares, sizes, agreements = np.empty(len(self.texts)), [], list[float]()
+        known = self.known
+        for done, number in enumerate(track(spread, "Measuring recall")):
+            request, rows, kept = plan[number], None, 1.0
+            if not locally and (self._agreement or 0) < _EXACT_ENOUGH:
+                with suppress(Spent):
+                    rows = search_patiently(self._backend, request.payload, fetch)
+            if rows is None:
+                rows = self._learned(request, fetch)
+                if not locally:
+                    kept = self._agreement or (float(np.mean(agreements)) if agreements else 1)
+                    known &= bool(self._agreement or agreements)
+            elif self._replica is not None and self._agreement is None:
+                exact = self._learned(request, fetch)
+                agreements.append(share_found(exact, rows, np.asarray(request.payload), self._info.metric))
+                self._agreement = float(np.mean(agreements)) if len(agreements) == CHECKED else None
+            for query in request.serves:
+                shares[query] = kept * share_found(
+                    self.best[query], rows, self.exact[query], self._info.metric
+                )
+            if done < 20:
+                sizes.append(size_of(rows))
+        return Measured(self.met * float(shares.mean()), int(np.mean(sizes)), known)
+
+    def _learned(self, request: Request, fetch: int) -> Rows:
+        if self._snapshot is None or isinstance(request.payload, CoverText):
+            raise Spent("--max-requests or --max-download allows too little for this store: raise it")
+        return self._snapshot.search(request.payload, fetch)
+
+
+def named_rows(ids: list[str]) -> Rows:
+    return Rows(ids, [""] * len(ids), [{}] * len(ids), None)
 
 
 def recall_of(snapshot: Snapshot, exact: Matrix, fetched: Sequence[Iterable[str]]) -> float:

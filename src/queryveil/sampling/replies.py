@@ -1,12 +1,14 @@
-"""A store's replies to fixed public vectors: all that `check` has to compare when it cannot read the rows."""
+"""A store's replies to fixed public requests: all that `check` has to compare when it cannot read the rows."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from queryveil.core.progress import track
 from queryveil.core.similarity import unit
 from queryveil.sampling.capacity import search_patiently
-from queryveil.stores.base import Backend
-from queryveil.types import Matrix
+from queryveil.stores.base import Backend, StoreInfo
+from queryveil.types import CoverText, Matrix, Payload
 
 PROBES = 32
 NEAR_ROWS = 10
@@ -18,16 +20,24 @@ def directions(dimension: int) -> Matrix:
     return unit(np.random.RandomState(0).standard_normal((PROBES, dimension)))
 
 
-def ask(backend: Backend, vectors: Matrix, limit: int) -> list[list[str]]:
-    return [
-        search_patiently(backend, vector, limit).ids
-        for vector in track(vectors[:PROBES], "Probing the store")
-    ]
+def probes(info: StoreInfo, texts: Sequence[str], exact: Matrix) -> dict[str, list[Payload]]:
+    """Requests `near` the canary queries, and for a `wide` sample of the whole store."""
+    if info.takes_text:
+        covers: list[Payload] = [CoverText(text) for text in texts[: 2 * PROBES]]
+        return {"near": covers[:PROBES], "wide": covers[PROBES:]}
+    return {"near": list(exact[:PROBES]), "wide": list(directions(exact.shape[1]))}
 
 
-def record_replies(backend: Backend, exact: Matrix, fetch: int) -> dict[str, list[list[str]]]:
-    """The ids `near` the canary queries' `exact` vectors, and a `wide` sample of the whole store's."""
+def ask(backend: Backend, payloads: Sequence[Payload], limit: int) -> list[list[str]]:
+    return [search_patiently(backend, each, limit).ids for each in track(payloads, "Probing the store")]
+
+
+def record_replies(
+    backend: Backend, info: StoreInfo, texts: Sequence[str], exact: Matrix, fetch: int
+) -> dict[str, list[list[str]]]:
+    """The ids that the `probes` fetch."""
+    sent = probes(info, texts, exact)
     return {
-        "near": ask(backend, exact, min(NEAR_ROWS, fetch)),
-        "wide": ask(backend, directions(exact.shape[1]), min(WIDE_ROWS, fetch)),
+        "near": ask(backend, sent["near"], min(NEAR_ROWS, fetch)),
+        "wide": ask(backend, sent["wide"], min(WIDE_ROWS, fetch)),
     }

@@ -1,72 +1,122 @@
 """Reading a store into a snapshot. Nothing asked of the store here depends on a private query."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from queryveil.core.progress import disclose, track
-from queryveil.core.similarity import unit
 from queryveil.encoders import embed_public
+from queryveil.encoders.known import KnownRows
 from queryveil.errors import StoreError
-from queryveil.sampling.capacity import largest_reply, search_patiently
+from queryveil.sampling.budget import Spent
+from queryveil.sampling.capacity import largest_reply
+from queryveil.sampling.costs import crawl_cost
+from queryveil.sampling.crawl import Crawl
+from queryveil.sampling.leads import TextLeads, VectorLeads
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Embedder, Matrix, Rows, Vector
+from queryveil.types import Embedder, Matrix, Rows
 
 MOST_ROWS = 2**16 - 1  # that `fit` and `check` hold; the router numbers its rows in 16 bits
 CRAWL_PAGE = 1000
 
-_MOST_FOUND = 50_000
-_MOST_REEMBEDDED = 5_000  # about four minutes of passages on two cores
-_MOST_SEARCHES = 2_000
-_PATIENCE = 30  # searches in a row that find nothing new
-_TOPICS = (
-    "health, symptoms and treatment; medicines; mental health; food and diet; money and banking; tax; "
-    "insurance; investment; law and courts; contracts; crime; government; work; education; science; "
-    "computers; engineering; history; geography; travel; family; sport; art and music; religion; nature"
-)
+
+@dataclass(frozen=True)
+class Read:
+    """Rows as the store gave them. The other fields are `Snapshot`'s."""
+
+    rows: Rows
+    complete: bool
+    met: float | None
+    sampled: bool
+
+    def snapshot(self, info: StoreInfo, embedder: Embedder, known: KnownRows | None = None) -> Snapshot:
+        """`embedder` gives vectors in the store's space, to the rows that have none and are not `known`."""
+        if not len(self.rows):
+            hint = ", or none has a common word: pass --texts on its subject" if info.takes_text else ""
+            raise StoreError(f"the collection is empty, or no row passes its filter{hint}")
+        rows, reembedded = self.rows, self.rows.vectors is None
+        if reembedded and len(rows) > MOST_ROWS:
+            some = replace(self, rows=_sample([rows], MOST_ROWS)[0], complete=False, sampled=True)
+            return some.snapshot(info, embedder, known)
+        if reembedded:
+            rows = replace(rows, vectors=embed_rows(embedder, rows.texts, known))
+        metric = "cosine" if reembedded else info.metric
+        return Snapshot(
+            rows, metric, complete=self.complete, reembedded=reembedded, met=self.met, sampled=self.sampled
+        )
 
 
 def take_snapshot(
     backend: Backend,
     info: StoreInfo,
     embedder: Embedder,
-    texts: Sequence[str] | None = None,
     most: int | None = None,
+    known: KnownRows | None = None,
 ) -> Snapshot:
-    """Every row, or a uniform sample of `most`; for a store with no scan, what searching turns up.
-
-    `embedder` gives vectors in the store's space, and `texts` are public texts to start searching with.
-    """
-    if (scanned := scan_sample(backend.scan(), most)) is not None:
-        return scan_snapshot(*scanned, info, embedder)
-    probed = largest_reply(backend, info, info.dimension or embedder.dimension, CRAWL_PAGE)
-    return crawl_snapshot(backend, info, embedder, texts, probed)
+    """Every row, or a uniform sample of `most`; for a store with no scan, what a crawl finds."""
+    if (batches := backend.scan()) is not None:
+        return read_scan(batches, most, info).snapshot(info, embedder, known)
+    return read_crawl(announced_crawl(backend, info, embedder), most).snapshot(info, embedder, known)
 
 
-def scan_sample(batches: Iterable[Rows] | None, most: int | None) -> tuple[Rows, bool] | None:
-    """Up to `most` rows, and whether they are all. None for a store with no scan."""
-    return None if batches is None else _sample(batches, most)
+def embed_rows(embedder: Embedder, texts: Sequence[str], known: KnownRows | None) -> Matrix:
+    embed = partial(embed_public, embedder, role="document")
+    return embed(texts) if known is None else known.vectors(texts, embed)
 
 
-def scan_snapshot(rows: Rows, complete: bool, info: StoreInfo, embedder: Embedder) -> Snapshot:
-    reembedded = rows.vectors is None
-    if reembedded and len(rows) > _MOST_REEMBEDDED:
-        rows, complete = _sample([rows], _MOST_REEMBEDDED)
-    if reembedded:
-        rows = Rows(rows.ids, rows.texts, rows.metadata, embed_public(embedder, rows.texts, "document"))
-    return _snapshot(rows, info, complete, reembedded)
+def new_crawl(
+    backend: Backend, info: StoreInfo, embedder: Embedder, texts: Sequence[str], limit: int
+) -> Crawl:
+    """`embedder` gives vectors in the store's space, and `texts` are public texts to begin with."""
+    dimension = info.dimension or embedder.dimension
+    leads = TextLeads(texts) if info.takes_text else VectorLeads(dimension, embedder, texts)
+    return Crawl(backend, leads, min(limit, CRAWL_PAGE), info.rows)
 
 
-def _snapshot(rows: Rows, info: StoreInfo, complete: bool, reembedded: bool) -> Snapshot:
-    if not len(rows):
-        raise StoreError("the collection is empty, or no row passes its filter")
-    return Snapshot(rows, "cosine" if reembedded else info.metric, complete=complete, reembedded=reembedded)
+def announced_crawl(
+    backend: Backend, info: StoreInfo, embedder: Embedder, texts: Sequence[str] = ()
+) -> Crawl:
+    """Finds the store's cap first, and says what the crawl will cost."""
+    limit, reply = largest_reply(backend, info, info.dimension or embedder.dimension, CRAWL_PAGE)
+    disclose(crawl_cost(info, reply))
+    return new_crawl(backend, info, embedder, texts, limit)
+
+
+def read_scan(batches: Iterable[Rows], most: int | None, info: StoreInfo) -> Read:
+    """A scan that a budget cuts short has met the store's first rows, which are no fair sample."""
+    count, cut = 0, False
+
+    def counted() -> Iterator[Rows]:
+        nonlocal count, cut
+        try:
+            for batch in batches:
+                count += len(batch)
+                yield batch
+        except Spent:
+            cut = count != info.rows
+
+    rows, sampled = _sample(counted(), most)
+    met = 1.0 if not cut else min(1.0, count / info.rows) if info.rows else None
+    return Read(rows, not cut and not sampled, met, sampled)
+
+
+def read_crawl(crawl: Crawl, most: int | None) -> Read:
+    found = []
+    for batch in crawl:
+        found.append(batch)
+        if most and len(crawl) > most:
+            return Read(Rows.join(found).take(range(most)), False, crawl.share, True)
+    return Read(Rows.join(found), crawl.met_all, crawl.share, False)
 
 
 def _sample(batches: Iterable[Rows], most: int | None) -> tuple[Rows, bool]:
-    """Give each row a random ticket and keep the lowest, so that memory does not grow with the store."""
+    """Up to `most` rows, and whether any were dropped.
+
+    Each row gets a random ticket and the lowest are kept, so that memory does not grow with the store.
+    """
     rng = np.random.default_rng(0)
     held: list[Rows] = []
     tickets = np.empty(0)
@@ -87,43 +137,4 @@ def _sample(batches: Iterable[Rows], most: int | None) -> tuple[Rows, bool]:
             thin(most)
     if most and len(tickets) > most:
         thin(most)
-    return Rows.join(held), bar == 1
-
-
-def crawl_snapshot(
-    backend: Backend,
-    info: StoreInfo,
-    embedder: Embedder,
-    texts: Sequence[str] | None,
-    probed: tuple[int, Rows],
-) -> Snapshot:
-    """Search with public text, then with the rows that come back, until nothing new does.
-
-    `probed` is what `largest_reply` found.
-    """
-    disclose(
-        "The store has no scan, so it is sampled by searching: it sees vectors of public text and its own rows."
-    )
-    dimension = info.dimension or embedder.dimension
-    limit, reembedded = min(probed[0], CRAWL_PAGE), probed[1].vectors is None
-    rng = np.random.default_rng(0)
-    starts: Matrix = unit(rng.standard_normal((50, dimension)))
-    if dimension == embedder.dimension:
-        public = list(texts or ())
-        starts = embedder.encode([*_TOPICS.split("; "), *public[:: max(1, len(public) // 100)]])
-    waiting: deque[Vector] = deque(starts)
-    found: list[Rows] = []
-    seen: set[str] = set()
-    idle = 0
-    for _ in track(range(_MOST_SEARCHES), "Sampling by search"):
-        if not waiting or idle >= _PATIENCE or len(seen) >= (_MOST_REEMBEDDED if reembedded else _MOST_FOUND):
-            break
-        reply = search_patiently(backend, waiting.popleft(), limit)
-        new = reply.take(i for i, id_ in enumerate(reply.ids) if id_ not in seen)
-        idle = 0 if len(new) else idle + 1
-        if len(new):
-            vectors = embed_public(embedder, new.texts, "document") if new.vectors is None else new.vectors
-            found.append(Rows(new.ids, new.texts, new.metadata, vectors))
-            seen.update(new.ids)
-            waiting.extend(vector for vector in rng.permutation(vectors)[:10] if vector.any())
-    return _snapshot(Rows.join(found), info, len(seen) == info.rows, reembedded)
+    return Rows.join(held), bar < 1

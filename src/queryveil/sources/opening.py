@@ -6,10 +6,10 @@ from pathlib import Path
 from queryveil.errors import InputError
 from queryveil.profile import Profile
 from queryveil.stores import as_backend, open_backend
-from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store
+from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, TextStore
 from queryveil.types import Metric
 
-StoreArgument = str | Path | Store | Backend | None
+StoreArgument = str | Path | Store | TextStore | Backend | None
 
 
 def is_object(store: StoreArgument) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 from queryveil.core.forks import renew_after_fork
 from queryveil.core.limits import check_vectors
 from queryveil.core.progress import track
+from queryveil.encoders.known import RowEncoder
 from queryveil.errors import StoreError
 from queryveil.guards.base import Request
 from queryveil.profile import Profile
@@ -18,7 +19,7 @@ from queryveil.sources.cache import ReplyCache
 from queryveil.sources.holding import Held
 from queryveil.sources.opening import StoreArgument, is_object, open_store
 from queryveil.stores.base import Backend
-from queryveil.types import Rows
+from queryveil.types import CoverText, Rows
 
 _SENDING: ContextVar[int | None] = ContextVar("the key of the request that this thread is sending")
 
@@ -32,6 +33,7 @@ class Remote(Source):
             options.cache_seconds if options.max_age is None else min(options.cache_seconds, options.max_age)
         )
         self._cache = ReplyCache(options.cache_mb, seconds)
+        self._row_encoder = RowEncoder(profile.encoder, profile.known_rows)
         self._backend: Backend | None = None
         renew_after_fork(self)
 
@@ -61,24 +63,29 @@ class Remote(Source):
 
     def _send(self, request: Request) -> Reply:
         """One request for the profile's fixed number of rows."""
-        vector = request.payload
-        check_vectors(vector[None], "the vector to send")
+        payload = request.payload
+        if not isinstance(payload, CoverText):
+            check_vectors(payload[None], "the vector to send")
+            payload = payload.copy()
         backend = self._open()
         _SENDING.set(request.key)
         if is_object(self._store):  # a built-in store calls this itself, since it may send twice
             self._record()
-        rows = backend.search(vector.copy(), self._profile.fetch)
-        if len(rows) and rows.vectors is not None and rows.vectors.shape[1] != len(vector):
+        rows = backend.send(payload, self._profile.fetch)
+        if isinstance(payload, CoverText):
+            return self._reply(rows)
+        if len(rows) and rows.vectors is not None and rows.vectors.shape[1] != len(payload):
             raise StoreError(
-                f"the collection has {rows.vectors.shape[1]} dimensions and the profile has {len(vector)}: "
+                f"the collection has {rows.vectors.shape[1]} dimensions and the profile has {len(payload)}: "
                 "run fit on this collection"
             )
         return self._reply(rows)
 
     def _reply(self, rows: Rows) -> Reply:
         profile = self._profile
-        expected = min(profile.fetch, profile.info.rows or 1)
-        return Reply(rows, profile.info.metric, profile.lexicon, profile.encoder, expected)
+        # Few rows may match a cover text, but some did when it was fitted.
+        expected = 1 if profile.info.takes_text else min(profile.fetch, profile.info.rows or 1)
+        return Reply(rows, profile.info.metric, profile.lexicon, self._row_encoder, expected)
 
     def _record(self) -> None:
         if self._options.log is not None:

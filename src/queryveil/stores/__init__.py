@@ -28,4 +28,6 @@ def open_backend(
     A forked process opens connections of its own, and leaves its parent's alone.
     """
     check_settings(settings, timeout)
-    return Reconnecting(Target(parse_url(settings.url), settings, timeout, metric), before_send)
+    return Reconnecting(
+        Target(parse_url(settings.url), settings, timeout, metric, before_send or (lambda: None))
+    )

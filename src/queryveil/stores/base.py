@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 from queryveil.errors import StoreError
 from queryveil.stores.layouts import Layout
-from queryveil.types import Metric, Rows, Vector
+from queryveil.types import CoverText, Metric, Payload, Rows, Vector
 
 Scalar: TypeAlias = bool | int | float | str
 Filter: TypeAlias = dict[str, Scalar | list[Scalar]]
@@ -16,6 +16,8 @@ Filter: TypeAlias = dict[str, Scalar | list[Scalar]]
 
 DEFAULT_COLLECTION = "documents"
 DEFAULT_TIMEOUT = 10.0
+TAKES_TEXT = "this store takes only text, and the profile sends vectors: run fit on it"
+TAKES_VECTORS = "this store takes only vectors, and the profile sends cover texts: run fit on it"
 
 
 class Store(Protocol):
@@ -29,6 +31,18 @@ class Store(Protocol):
 
     def search(self, vector: Vector, limit: int, /) -> Iterable[Mapping[str, Any]]:
         """Up to `limit` rows nearest to `vector` (float32, one dimension), in any order."""
+        ...
+
+
+class TextStore(Protocol):
+    """A search service of your own that takes only text. Only `search_text` is required.
+
+    Rows, `scan()` and `max_rows` are as for `Store`; any vectors are ignored. A row must keep its id from
+    one reply to the next. An object that also has `search` is fitted as a `Store`.
+    """
+
+    def search_text(self, text: str, limit: int, /) -> Iterable[Mapping[str, Any]]:
+        """Up to `limit` rows, the best first. `text` is public: it is never a query, or part of one."""
         ...
 
 
@@ -56,20 +70,33 @@ class StoreInfo(BaseModel):
     dimension: int | None = None
     rows: int | None = None
     max_rows: int | None = None
+    takes_text: bool = False  # and no vector
 
     def other_space_than(self, before: "StoreInfo") -> str:
         """How the vectors differ in kind from what they were, or "" if they do not."""
+        if self.takes_text != before.takes_text:
+            return "it takes only text, and took vectors" if self.takes_text else "it took only text"
         if self.dimension not in (None, before.dimension):
             return f"{self.dimension} dimensions, was {before.dimension}"
         return f"the metric is {self.metric}, was {before.metric}" if self.metric != before.metric else ""
 
 
+class Costs(NamedTuple):
+    """The most that the steps other than a search take, for a budget to set aside."""
+
+    opening: int = 12  # requests
+    batch: int = 2  # requests for each batch of a scan
+    batch_rows: int = 4096
+
+
 class Backend(ABC):
-    """A read-only, thread-safe connection to one collection, with no way to send text.
+    """A read-only, thread-safe connection to one collection, with no way to send a query's text.
 
     Every method raises `StoreError` on failure, and works again once the store is back; `stores.faults` has
     its subclasses. The settings' filter applies to every row that is counted or read.
     """
+
+    costs = Costs()
 
     @abstractmethod
     def describe(self) -> StoreInfo:
@@ -78,6 +105,15 @@ class Backend(ABC):
     @abstractmethod
     def search(self, vector: Vector, limit: int) -> Rows:
         """The `limit` nearest rows in one request, whose bytes depend on nothing but the two arguments."""
+
+    def search_text(self, cover: CoverText, limit: int) -> Rows:
+        """As `search`, for a service that takes only text. Its rows have no vectors."""
+        raise StoreError(TAKES_VECTORS)
+
+    def send(self, payload: Payload, limit: int) -> Rows:
+        if isinstance(payload, CoverText):
+            return self.search_text(payload, limit)
+        return self.search(payload, limit)
 
     def layout(self) -> Layout | None:
         """Which fields are read, or None for a store that gives finished rows."""

@@ -1,7 +1,8 @@
-"""A user's own `Store`, as a backend."""
+"""A user's own `Store` or `TextStore`, as a backend."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any, get_args
 
@@ -10,60 +11,45 @@ import numpy as np
 from queryveil.core.limits import check_choice, check_range
 from queryveil.core.terminal import printable
 from queryveil.errors import InputError, QueryveilError, StoreError, one_line
-from queryveil.stores.base import Backend, Store, StoreInfo
+from queryveil.stores.base import TAKES_TEXT, TAKES_VECTORS, Backend, Costs, Store, StoreInfo, TextStore
 from queryveil.stores.faults import as_store_error
-from queryveil.stores.layouts import Layout
-from queryveil.stores.session import check_fit, check_request
-from queryveil.types import Metric, Rows, Vector
+from queryveil.stores.relay import Relay
+from queryveil.stores.session import check_cover, check_fit, check_request
+from queryveil.types import CoverText, Metric, Rows, Vector
 
-_SCAN_BATCH = 1000
+_SCAN_BATCH = 250
 
 
-def as_backend(store: Store | Backend, metric: Metric | None = None) -> Backend:
+def as_backend(store: Store | TextStore | Backend, metric: Metric | None = None) -> Backend:
     """Adapt the public protocol. Closing the result leaves `store` open."""
-    return _Borrowed(store) if isinstance(store, Backend) else _Custom(store, metric)
-
-
-class _Borrowed(Backend):
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-
-    def describe(self) -> StoreInfo:
-        return self._backend.describe()
-
-    def search(self, vector: Vector, limit: int) -> Rows:
-        return self._backend.search(vector, limit)
-
-    def scan(self) -> Iterator[Rows] | None:
-        return self._backend.scan()
-
-    def layout(self) -> Layout | None:
-        return self._backend.layout()
-
-    def stamps(self) -> Iterator[dict[str, str]] | None:
-        return self._backend.stamps()
-
-    def get(self, ids: Sequence[str]) -> Rows:
-        return self._backend.get(ids)
+    return Relay(store) if isinstance(store, Backend) else _Custom(store, metric)
 
 
 class _Custom(Backend):
-    def __init__(self, store: Store, metric: Metric | None) -> None:
-        if not callable(getattr(store, "search", None)):
+    costs = Costs(opening=0, batch=0, batch_rows=_SCAN_BATCH)  # its scan is one call
+
+    def __init__(self, store: Store | TextStore, metric: Metric | None) -> None:
+        self._store: Any = store
+        self._takes_text = not callable(getattr(store, "search", None))
+        if self._takes_text and not callable(getattr(store, "search_text", None)):
             raise InputError(
-                f"a store is a URL or has search(vector, limit); {type(store).__name__} is neither"
+                "a store is a URL or has search(vector, limit) or search_text(text, limit); "
+                f"{type(store).__name__} is neither"
             )
-        self._store = store
         self._metric: Metric = metric or getattr(store, "metric", None) or "cosine"
         self._max_rows = _optional_size(store, "max_rows")
         self._dimension = _optional_size(store, "dimension")
         check_choice("the store's metric", self._metric, get_args(Metric))
 
     def describe(self) -> StoreInfo:
+        if self._takes_text:
+            return StoreInfo(metric="cosine", max_rows=self._max_rows, takes_text=True)
         return StoreInfo(metric=self._metric, dimension=self._dimension, max_rows=self._max_rows)
 
     def search(self, vector: Vector, limit: int) -> Rows:
         vector = check_request(vector, limit)
+        if self._takes_text:
+            raise StoreError(TAKES_TEXT)
         check_fit(len(vector), limit, self._dimension, self._max_rows)
         with _reporting("search"):
             # A copy, so that a store which scales its argument in place cannot change an anchor.
@@ -72,14 +58,22 @@ class _Custom(Backend):
             check_fit(len(vector), limit, rows.vectors.shape[1], None)
         return rows
 
+    def search_text(self, cover: CoverText, limit: int) -> Rows:
+        check_cover(cover, limit, self._max_rows)
+        if not hasattr(self._store, "search_text"):
+            raise StoreError(TAKES_VECTORS)
+        with _reporting("search_text"):
+            return replace(_read(islice(self._store.search_text(cover.text, limit), limit)), vectors=None)
+
     def scan(self) -> Iterator[Rows] | None:
         scan = getattr(self._store, "scan", None)
         with _reporting("scan"):
             records = scan() if scan else None
-            return None if records is None else _batches(iter(records))
+            batches = None if records is None else _batches(iter(records))
+        return (replace(rows, vectors=None) for rows in batches) if batches and self._takes_text else batches
 
 
-def _optional_size(store: Store, name: str) -> int | None:
+def _optional_size(store: object, name: str) -> int | None:
     size = getattr(store, name, None)
     if size is None:
         return None

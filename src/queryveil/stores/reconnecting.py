@@ -12,11 +12,11 @@ import numpy as np
 
 from queryveil.core.forks import renew_after_fork
 from queryveil.errors import StoreError
-from queryveil.stores.base import Backend, StoreInfo
+from queryveil.stores.base import TAKES_TEXT, TAKES_VECTORS, Backend, StoreInfo
 from queryveil.stores.faults import StaleSession, error_class
 from queryveil.stores.layouts import Layout
-from queryveil.stores.session import Session, Target, check_fit, check_request
-from queryveil.types import Rows, Vector
+from queryveil.stores.session import Session, Target, check_cover, check_fit, check_request
+from queryveil.types import CoverText, Rows, Vector
 
 T = TypeVar("T")
 Batch = TypeVar("Batch", bound=Sized)
@@ -28,9 +28,9 @@ _inherited: list[Session] = []  # held, because collecting a session could close
 class Reconnecting(Backend):
     """Opens a session on first use, and a new one when that has gone stale or the process has forked."""
 
-    def __init__(self, target: Target, before_send: Callable[[], None] | None) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
-        self._before_send = before_send
+        self._takes_text = target.address.kind.takes_text
         self._connect: Callable[[Target], Session] = target.address.kind.load("reader").Reader
         self._action = f"read {target.settings.collection!r}"
         self._session: Session | None = None
@@ -40,17 +40,22 @@ class Reconnecting(Backend):
     def describe(self) -> StoreInfo:
         return self._ask(
             lambda it: StoreInfo(
-                metric=it.metric, dimension=it.dimension, rows=it.count(), max_rows=it.safe_rows()
+                metric=it.metric,
+                dimension=it.dimension,
+                rows=it.count(),
+                max_rows=it.safe_rows(),
+                takes_text=self._takes_text,
             )
         )
 
     def search(self, vector: Vector, limit: int) -> Rows:
         vector = check_request(vector, limit)
+        if self._takes_text:
+            raise StoreError(TAKES_TEXT)
 
         def search(session: Session) -> Rows:
             self._check(session, len(vector), limit)
-            if self._before_send:
-                self._before_send()
+            self._target.before_send()
             rows = session.search(vector, limit)
             if rows.vectors is not None and not np.isfinite(rows.vectors).all():
                 rows = rows.take(np.flatnonzero(np.isfinite(rows.vectors).all(axis=1)).tolist())
@@ -58,8 +63,20 @@ class Reconnecting(Backend):
 
         return self._ask(search)
 
-    def layout(self) -> Layout:
-        return self._ask(lambda session: session.layout)
+    def search_text(self, cover: CoverText, limit: int) -> Rows:
+        check_cover(cover, limit, None)
+        if not self._takes_text:
+            raise StoreError(TAKES_VECTORS)
+
+        def search(session: Session) -> Rows:
+            check_cover(cover, limit, session.max_rows)
+            self._target.before_send()
+            return session.search_text(cover, limit)
+
+        return self._ask(search)
+
+    def layout(self) -> Layout | None:
+        return self._ask(lambda session: getattr(session, "layout", None))
 
     def scan(self) -> Iterator[Rows] | None:
         return self._batches(lambda session: session.scan())

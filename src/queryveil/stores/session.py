@@ -2,28 +2,32 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from queryveil.core.limits import check_vectors
 from queryveil.errors import InputError, StoreError
-from queryveil.stores.base import StoreSettings
+from queryveil.stores.base import TAKES_VECTORS, StoreSettings
 from queryveil.stores.filters import check_filter
 from queryveil.stores.layouts import Layout
 from queryveil.stores.urls import Address
-from queryveil.types import Metric, Rows, Vector
+from queryveil.types import CoverText, Metric, Rows, Vector
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a reader is made from. `metric` is the profile's, if there is a profile."""
+    """What a reader is made from. `metric` is the profile's, if there is a profile.
+
+    `before_send` has been called for a search's first request. A reader that needs another calls it again.
+    """
 
     address: Address
     settings: StoreSettings
     timeout: float
     metric: Metric | None
+    before_send: Callable[[], None] = lambda: None
 
 
 class Session(ABC):
@@ -39,6 +43,9 @@ class Session(ABC):
 
     @abstractmethod
     def search(self, vector: Vector, limit: int) -> Rows: ...
+
+    def search_text(self, cover: CoverText, limit: int) -> Rows:
+        raise StoreError(TAKES_VECTORS)
 
     @abstractmethod
     def scan(self) -> Iterator[Rows] | None: ...
@@ -81,6 +88,13 @@ def check_request(vector: Vector, limit: int) -> Vector:
         raise InputError("a search takes one vector and asks for at least one row")
     check_vectors(vector[None], "the vector to send")
     return vector
+
+
+def check_cover(cover: CoverText, limit: int, max_rows: int | None) -> None:
+    """A `str` may be a query, so it is refused even where nobody ran a type checker."""
+    if not isinstance(cover, CoverText):
+        raise TypeError(f"a store can be sent a CoverText, and not a {type(cover).__name__}")
+    check_fit(0, limit, None, max_rows)
 
 
 def check_fit(size: int, limit: int, dimension: int | None, max_rows: int | None) -> None:

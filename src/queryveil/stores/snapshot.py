@@ -7,12 +7,25 @@ from queryveil.errors import StoreError
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.types import Indices, Matrix, Metric, Rows, Vector
 
+NEARLY_ALL = 0.95  # of a store's rows: with this share at hand, a figure about them is one about the store
+
 
 class Snapshot(Backend):
-    """`complete` is False for a sample, and `reembedded` True where the vectors are made from the texts."""
+    """`complete` is True if it is known to hold every row, and `reembedded` if the vectors are made from texts.
+
+    `met` is the share of the store's rows that the reading met, or None if that is not known. `sampled`
+    is True if it holds fewer rows than could have been read.
+    """
 
     def __init__(
-        self, rows: Rows, metric: Metric = "cosine", *, complete: bool = True, reembedded: bool = False
+        self,
+        rows: Rows,
+        metric: Metric = "cosine",
+        *,
+        complete: bool = True,
+        reembedded: bool = False,
+        met: float | None = None,
+        sampled: bool = False,
     ) -> None:
         if rows.vectors is None or not len(rows):
             raise StoreError("the collection has no rows with vectors")
@@ -20,10 +33,15 @@ class Snapshot(Backend):
         self.vectors: Matrix = rows.vectors
         self.metric: Metric = metric
         self.complete, self.reembedded = complete, reembedded
+        self.met, self.sampled = 1.0 if complete else met, sampled
         self._scale, self._bias = row_terms(self.vectors, metric)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def nearly_whole(self) -> bool:
+        return not self.sampled and (self.met or 0) >= NEARLY_ALL
 
     def describe(self) -> StoreInfo:
         return StoreInfo(metric=self.metric, dimension=self.vectors.shape[1], rows=len(self))

@@ -3,17 +3,20 @@
 import heapq
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from queryveil.core.progress import track
-from queryveil.encoders import embed_public
+from queryveil.encoders.known import KnownRows
 from queryveil.errors import InputError, StoreError
 from queryveil.local.codec import Codec
 from queryveil.local.edition import Coding, Edition, Record, write_edition
 from queryveil.local.home import Home, size_of
 from queryveil.local.rows import Packed, Packer
+from queryveil.sampling.crawl import Crawl
+from queryveil.sampling.snapshots import embed_rows
 from queryveil.stores.snapshot import Snapshot
 from queryveil.syncing.choosing import Chooser
 from queryveil.syncing.reading import Reading
@@ -39,11 +42,12 @@ class Copier:
     coding: Coding
     encoder: Embedder  # for a store that shows no vectors
     part: Part | None
+    embedded: KnownRows | None = None  # what `encoder` has been given already
 
     def write(
         self,
         reading: Reading,
-        crawl: Callable[[], Snapshot],
+        crawl: Callable[[], Crawl],
         *,
         old: Edition | None = None,
         at_hand: Snapshot | None = None,
@@ -54,6 +58,9 @@ class Copier:
         with self.home.drafting() as scratch, closing(Staging(scratch)) as staged:
             for rows, marks in reading.unknown(known, crawl, at_hand):
                 self._stage(staged, rows, marks)
+            if old is not None:
+                for rows, marks in reading.look_for(held, partial(_held_row, old), known, self.coding.metric):
+                    self._stage(staged, rows, marks)
             outdated = reading.outdated(held)
             if old is not None and not staged and not outdated:
                 self.home.point_to(self.home.current().model_copy(update={"synced": reading.began}))
@@ -75,7 +82,7 @@ class Copier:
 
     def _stage(self, staged: Staging, rows: Rows, marks: list[int]) -> None:
         coding = self.coding
-        vectors = embed_public(self.encoder, rows.texts, "document") if coding.reembedded else rows.vectors
+        vectors = embed_rows(self.encoder, rows.texts, self.embedded) if coding.reembedded else rows.vectors
         if vectors is None or vectors.shape[1] != coding.codec.dimension:
             raise StoreError("the store no longer gives vectors like the copy's: run `queryveil fit` again")
         usable = np.flatnonzero(np.isfinite(vectors).all(axis=1))  # no search returns the others
@@ -120,6 +127,13 @@ class Copier:
             if not excess:
                 self.home.publish(folder, reading.began)
         return excess
+
+
+def _held_row(edition: Edition, number: int) -> Rows:
+    """With its vector, if that is the store's own."""
+    row, coding = edition.rows.take([number]), edition.coding
+    codes = edition.vectors.codes(np.array([number]))
+    return row if coding.reembedded else replace(row, vectors=coding.codec.decode(codes))
 
 
 def likely_size(sample: Snapshot, rows: int) -> int:

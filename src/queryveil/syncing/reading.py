@@ -6,20 +6,25 @@ costs no download; otherwise from the row's content.
 
 import json
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import repeat
+from itertools import cycle, islice, repeat
 from typing import NamedTuple
 
 from queryveil.core.progress import track
 from queryveil.core.similarity import unit
 from queryveil.errors import StoreError
 from queryveil.profile.roster import Roster, hashed
+from queryveil.sampling.budget import Spent
+from queryveil.sampling.crawl import Crawl
+from queryveil.sampling.lookup import look_up
 from queryveil.stores.base import Backend
-from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Rows, Vector
+from queryveil.stores.snapshot import NEARLY_ALL, Snapshot
+from queryveil.types import Metric, Rows, Vector
 
 _BATCH = 2000
+_LOOKED_FOR, _CONTROLS = 100, 5  # after so many missing rows, so many that are known to be there
 _SAME_VECTOR = 0.9  # a cosine: far below what rounding leaves, far above what another model gives
 
 
@@ -38,7 +43,10 @@ class Reading:
         self, backend: Backend, witnesses: Mapping[str, Witness] | None = None, *, may_be_empty: bool = False
     ) -> None:
         self.began = time.time()
-        self.whole = True  # False after a crawl, which may not meet every row
+        self.whole = True  # False after a crawl, which may not meet every row, or at the end of a budget
+        self.share: float | None = 1.0  # of the store's rows, how many were met, if nearly all were
+        self._crawl: Crawl | None = None
+        self._gone: set[str] = set()
         self.read_everything = False
         self._may_be_empty = may_be_empty  # only if the store's own count says so
         self._backend, self._witnesses, self._moved = backend, witnesses or {}, set[str]()
@@ -67,7 +75,7 @@ class Reading:
         """The marks of the `held` rows that have been changed or removed. Not met by a crawl is not removed."""
         if not self._present and not self._may_be_empty:
             raise StoreError("the store gave no rows, which may be a fault, so nothing was changed")
-        met = () if self.whole else set(self._present.values())
+        met = () if self.whole else self._gone.union(self._present.values())
         return {mark for id_, mark in held if mark not in self._present and (self.whole or id_ in met)}
 
     def scan(self) -> Iterator[Rows] | None:
@@ -78,27 +86,68 @@ class Reading:
         return (rows for rows, _ in self._marked(batches, ()))
 
     def unknown(
-        self, known: Container[int], crawl: Callable[[], Snapshot], at_hand: Snapshot | None = None
+        self, known: Container[int], crawl: Callable[[], Crawl], at_hand: Snapshot | None = None
     ) -> Iterator[tuple[Rows, list[int]]]:
         """The rows whose marks are not `known`, with those marks, by the cheapest way that the store has.
 
-        `at_hand` is a snapshot that was taken during this reading. It is used if it holds every row.
+        `at_hand` is a snapshot that was taken during this reading. It is used unless it is a sample.
         """
-        if at_hand is not None and at_hand.complete:
-            return self._marked(_batches(at_hand), known)
+        with suppress(Spent):
+            yield from self._marked(self._cheapest(known, crawl, at_hand), known)
+
+    def look_for(
+        self,
+        held: Sequence[tuple[str, int]],
+        row: Callable[[int], Rows],
+        known: Container[int],
+        metric: Metric,
+    ) -> Iterator[tuple[Rows, list[int]]]:
+        """After a crawl, search for each `held` row that it did not meet; `row` gives one by its place.
+
+        Yields as `unknown` does. A row counts as gone only while the same search finds rows that were met.
+        """
+        if self.whole or (crawl := self._crawl) is None:
+            return
+        met = set(self._present.values())
+        missing = [number for number, (id_, _) in enumerate(held) if id_ not in met]
+        controls = cycle([number for number, (_, mark) in enumerate(held) if mark in self._present])
+        with suppress(Spent):
+            for start in track(range(0, len(missing), _LOOKED_FOR), "Looking for the rows that were not met"):
+                gone = set()
+                for number in (n for n in missing[start : start + _LOOKED_FOR] if held[n][0] not in met):
+                    reply, is_gone = look_up(crawl, row(number), metric)
+                    new = reply.take(at for at, id_ in enumerate(reply.ids) if id_ not in met)
+                    met.update(new.ids)
+                    yield from self._marked([new], known)
+                    gone |= {held[number][0]} if is_gone else set()
+                if gone and any(look_up(crawl, row(n), metric)[1] for n in islice(controls, _CONTROLS)):
+                    return
+                self._gone |= gone
+
+    def _cheapest(
+        self, known: Container[int], crawl: Callable[[], Crawl], at_hand: Snapshot | None
+    ) -> Iterator[Rows]:
+        if at_hand is not None and not at_hand.sampled:
+            self.whole, self.share = at_hand.complete, at_hand.met if at_hand.nearly_whole else None
+            yield from _batches(at_hand)
+            return
         if self._stamped is not None:
             wanted = [id_ for id_, mark in self._stamped.items() if mark not in known]
             if 2 * len(wanted) <= len(self._stamped):
-                starts = range(0, len(wanted), _BATCH)
-                return self._marked((self._backend.get(wanted[at : at + _BATCH]) for at in starts), known)
+                yield from (
+                    self._backend.get(wanted[at : at + _BATCH]) for at in range(0, len(wanted), _BATCH)
+                )
+                return
         self.read_everything = True
-        if (batches := self._backend.scan()) is None:
-            found = crawl()
-            batches, self.whole = _batches(found), found.complete
-        return self._marked(track(batches, "Reading batches of rows"), known)
+        if (batches := self._backend.scan()) is not None:
+            yield from track(batches, "Reading batches of rows")
+            return
+        self._crawl = found = crawl()
+        yield from found
+        self.whole, self.share = found.met_all, found.share if (found.share or 0) >= NEARLY_ALL else None
 
     def _marked(self, batches: Iterable[Rows], known: Container[int]) -> Iterator[tuple[Rows, list[int]]]:
-        for rows in batches:
+        for rows in self._noting_a_cut(batches):
             self._watch(rows)
             if self._stamped is None:
                 marks = dict(enumerate(_content_marks(rows)))
@@ -107,6 +156,13 @@ class Reading:
                 marks = {at: self._stamped[id_] for at, id_ in enumerate(rows.ids) if id_ in self._stamped}
             if new := {at: mark for at, mark in marks.items() if mark not in known}:
                 yield rows if len(new) == len(rows) else rows.take(new), list(new.values())
+
+    def _noting_a_cut(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        try:
+            yield from batches
+        except Spent:
+            self.whole, self.share = False, None
+            raise
 
     def _watch(self, rows: Rows) -> None:
         for at in (at for at, id_ in enumerate(rows.ids) if id_ in self._witnesses):

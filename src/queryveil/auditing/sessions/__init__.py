@@ -75,7 +75,7 @@ class Day:
             by_session[step.search.session].append(step)
         sessions = []
         for label, steps in track(list(by_session.items()), "Replaying sessions"):
-            sent = [step.request.payload for step in steps if not step.cached]
+            sent = [sender.profile.guard.vector_of(step.request) for step in steps if not step.cached]
             read = topics(snapshot, sent)[:_TOPICS_SHOWN]
             session = Session(label=label, queries=len(steps), requests=len(sent), topics=read)
             for target in self.targets[label]:

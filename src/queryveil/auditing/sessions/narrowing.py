@@ -55,7 +55,7 @@ def _by_nearness(sender: Sender, target: Target, steps: Sequence[Step], sample: 
     for step in steps:
         searches = [step.search, *target.instead(step.search, rivals)]
         vectors = sender.exact([sender.planned(search.text, search.secrets) for search in searches])
-        scores += unit(vectors).astype(np.float64) @ unit(step.request.payload)
+        scores += unit(vectors).astype(np.float64) @ unit(sender.profile.guard.vector_of(step.request))
         if not (share := float(np.mean(scores[1:] >= scores[0] - 1e-9))):
             return
         yield share

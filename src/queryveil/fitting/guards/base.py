@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from queryveil.fitting.earlier import Earlier
+from queryveil.fitting.figures import why_recall_is_unknown
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.survey import Survey
 from queryveil.guards import Guard
@@ -34,6 +35,7 @@ class Completed:
     bytes_per_search: int
     table: dict[str, str]  # the report's "Sends", "Recall" and "Pulls"
     caveats: Sequence[str]
+    recall_known: bool
 
 
 class GuardFitting(ABC):
@@ -42,10 +44,15 @@ class GuardFitting(ABC):
     flags: ClassVar[tuple[str, ...]] = ()  # fields of `FitSettings` that another guard may ignore
     default_fetch: ClassVar[int] = 100
     default_withhold: ClassVar[str] = "declared"
+    serves_text: ClassVar[bool] = False  # whether it can search a service that takes only text
 
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
         """Runs before the store is touched, so it is the place to refuse a bad flag."""
         self.settings = settings
+
+    def covers_to_send(self) -> int:
+        """About the most requests that `fit` will make of a service that takes only text."""
+        return 0
 
     @abstractmethod
     def fit(self, found: Survey) -> FittedGuard: ...
@@ -63,12 +70,13 @@ class GuardFitting(ABC):
         profile = replace(
             profile,
             fetch=found.fetch,
-            recall=measured.recall,
-            recall_goal=fitted.recall_goal,
+            recall=measured.recall if measured.known else 0,
+            recall_goal=fitted.recall_goal if measured.known else None,
             lexicon=found.counts.lexicon(),
             canaries=found.canaries(),
             landmarks=None if guard.table is None else Landmarks.of(guard.table, found.snapshot),
             roster=reading.roster(),
+            known_rows=found.known_rows(),
         )
         bits, size, queries = guard.bits, measured.bytes_per_search, len(found.test.texts)
         limit = "with no limit in bits" if bits is None else f"at most {bits} bit{'s' * (bits != 1)}"
@@ -78,7 +86,14 @@ class GuardFitting(ABC):
             "Recall": f"{measured.recall:.2f} of the unprotected top 10 is fetched, over {queries} test queries",
             "Pulls": f"{pulled} a search, about {size:,} bytes before the store's encoding",
         }
-        return Completed(profile, size, table, caveats)
+        if unknown := why_recall_is_unknown(found, guard):
+            table["Recall"] = f"not known: {unknown}"
+            caveats.insert(
+                0,
+                f"Test queries cut from the rows at hand get {measured.recall:.2f}, and any goal is judged by them. "
+                "That is no forecast for yours: measure those with `queryveil eval --queries`.",
+            )
+        return Completed(profile, size, table, caveats, not unknown)
 
     @classmethod
     def kept_with_guard(cls, given: FitSettings) -> tuple[str, ...]:

@@ -1,18 +1,19 @@
 """`--keep`: fitting the guard that sends nothing, which is to write the copy."""
 
-import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from rich.filesize import decimal
 
 from queryveil.alignment import Aligned
 from queryveil.client import answer
+from queryveil.core.limits import parse_size
 from queryveil.core.progress import disclose
 from queryveil.encoders import embed_public
+from queryveil.encoders.known import KnownRows
 from queryveil.errors import InputError
 from queryveil.fitting.earlier import Earlier
+from queryveil.fitting.figures import why_unread
 from queryveil.fitting.guards.base import Completed, FittedGuard, GuardFitting
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.survey import Survey
@@ -22,29 +23,32 @@ from queryveil.local.edition import Coding, Edition
 from queryveil.local.home import Home, new_name
 from queryveil.local.rows import Packer
 from queryveil.profile import Profile
+from queryveil.sampling.crawl import Crawl
 from queryveil.sampling.recall import TOP, share_found
-from queryveil.sampling.snapshots import take_snapshot
+from queryveil.sampling.snapshots import announced_crawl, embed_rows
 from queryveil.sources import open_source
-from queryveil.stores.base import Backend
-from queryveil.stores.snapshot import Snapshot
+from queryveil.stores.base import Backend, StoreInfo
 from queryveil.syncing.choosing import Chooser
 from queryveil.syncing.copying import Copier, Part
 from queryveil.syncing.reading import Reading
 from queryveil.types import Queries, Rows
 
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _MOST_TEXTS = 2000
 _LONGEST_TEXT = 1000  # characters
 _UNWRITTEN = 1000  # bytes: the copy's pointer, and figures that the manifest has yet to gain
 
 
 class Fitting(GuardFitting):
+    serves_text = True
+
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
         super().__init__(settings, earlier)
         if settings.keep is None:
             raise InputError("ask for a copy with --keep all, or with --keep SIZE and --texts")
         self._size = (
-            None if str(settings.keep).strip().lower() == "all" else parse_size("--keep", settings.keep)
+            None
+            if str(settings.keep).strip().lower() == "all"
+            else parse_size("--keep", settings.keep, "all, none, or ")
         )
         self._earlier_texts: list[str] = []
         if self._size is not None and not settings.texts:
@@ -70,43 +74,38 @@ class Fitting(GuardFitting):
         disclose(
             f"Writing a copy of the store's rows to {profile.folder}, outside the store's access control."
         )
-        snapshot = found.snapshot
+        snapshot, known = found.snapshot, found.known_rows()
         vectors = snapshot.vectors
         if snapshot.reembedded:  # the copy ranks in the local model's space, as a client does fetched rows
-            vectors = embed_public(profile.encoder, snapshot.rows.texts, "document")
+            vectors = embed_rows(profile.encoder, snapshot.rows.texts, known)
         packer = Packer.for_rows(snapshot.rows, _guard(profile).size)
         copier = copier_for(
-            profile, Coding(Codec.for_vectors(vectors), packer, snapshot.metric, snapshot.reembedded)
+            profile, Coding(Codec.for_vectors(vectors), packer, snapshot.metric, snapshot.reembedded), known
         )
-        copier.write(reading, partial(crawl, profile, found.backend), at_hand=snapshot)
+        copier.write(reading, found.crawl, at_hand=snapshot)
 
         edition, _ = copier.home.open()
-        recall = _recall(profile, edition, found)
+        recall = _recall(profile, edition, found) * found.test.met
+        unknown = "" if found.test.known else why_unread(found) or "the store is too large to hold"
+        if not unknown and reading.share is None:
+            unknown = "part of the store was not read"
         table = {
             "Sends": "nothing: every search is answered from the copy",
             "Recall": f"{recall:.2f} of the store's top 10 is the copy's, over {len(found.test.texts)} test queries",
             "Pulls": f"nothing; the copy holds {holding(edition, reading)}",
-        }
+        } | ({"Recall": f"not known: {unknown}"} if unknown else {})
         info = profile.info.model_copy(update={"rows": len(reading.present) if reading.whole else None})
         caveats = [*_part_caveats(copier.part), "" if reading.whole else CRAWLED]
-        return Completed(replace(profile, recall=recall, info=info), 0, table, caveats)
+        return Completed(replace(profile, recall=recall, info=info), 0, table, caveats, not unknown)
 
 
 CRAWLED = (
-    "The store has no scan, so the copy holds the rows that searching turned up, which may not be all. "
-    "A row that a later sync does not meet again stays; `sync --rebuild` drops it."
+    "The copy holds the rows that the reading turned up, which may not be all. A row that a later sync does "
+    "not meet is removed only if a search for that very row shows it to be gone."
 )
 
 
-def parse_size(flag: str, size: object) -> int:
-    """Decimal bytes, from a number or a text such as "500MB"."""
-    parts = re.fullmatch(r"\s*(\d{1,18}(?:\.\d{1,18})?)\s*([kmgt]?)b?\s*", str(size).lower())
-    if parts is None or not (count := round(float(parts[1]) * _UNITS[parts[2]])):
-        raise InputError(f"{flag} must be all, none, or a size such as 500MB or 2GB, not {size!r}")
-    return count
-
-
-def copier_for(profile: Profile, coding: Coding) -> Copier:
+def copier_for(profile: Profile, coding: Coding, known: KnownRows | None = None) -> Copier:
     guard, part = _guard(profile), None
     if guard.size is not None:
         others = profile.size_without_encoder() + _UNWRITTEN
@@ -114,7 +113,7 @@ def copier_for(profile: Profile, coding: Coding) -> Copier:
             raise InputError(f"--keep must be above the {decimal(others)} that the profile takes with no row")
         embedder = profile.encoder if coding.reembedded else Aligned(profile.encoder, profile.alignment)
         part = Part(guard.size - others, Chooser(embed_public(embedder, guard.texts), coding.metric))
-    return Copier(home_of(profile), coding, profile.encoder, part)
+    return Copier(home_of(profile), coding, profile.encoder, part, known)
 
 
 def home_of(profile: Profile) -> Home:
@@ -122,20 +121,16 @@ def home_of(profile: Profile) -> Home:
     return Home(profile.folder, _guard(profile).name)
 
 
-def crawl(profile: Profile, backend: Backend) -> Snapshot:
-    embedder = Aligned(profile.encoder, profile.alignment)
-    return take_snapshot(
-        backend,
-        backend.describe().model_copy(update={"dimension": profile.info.dimension}),
-        embedder,
-        _guard(profile).texts,
-    )
+def crawl(profile: Profile, backend: Backend, info: StoreInfo) -> Crawl:
+    info = info.model_copy(update={"dimension": profile.info.dimension})
+    return announced_crawl(backend, info, Aligned(profile.encoder, profile.alignment), _guard(profile).texts)
 
 
 def holding(edition: Edition, reading: Reading) -> str:
     held, rows = len(edition), len(reading.present)
     if not reading.whole:
-        return f"{held:,} rows"
+        found = "not known" if reading.share is None else f"about {reading.share:.1%}"
+        return f"{held:,} rows; the share of the store that was read is {found}"
     return f"all {held:,} rows" if held >= rows else f"{held:,} of the store's {rows:,} rows"
 
 

@@ -1,11 +1,13 @@
 """Training anchor tables and their routers on a snapshot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from queryveil.core.limits import MAX_BITS
 from queryveil.core.similarity import nearest
 from queryveil.fitting.guards.anchor.demand import demand
 from queryveil.fitting.guards.anchor.sketch import MOST_COVER, Sketch
@@ -14,7 +16,9 @@ from queryveil.fitting.guards.anchor.table import train_table
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import AnchorGuard
 from queryveil.stores.snapshot import Snapshot
-from queryveil.types import Embedder, Matrix
+from queryveil.types import CoverText, Embedder, Matrix
+
+Table: TypeAlias = Matrix | Sequence[CoverText]
 
 
 @dataclass(frozen=True)
@@ -33,16 +37,22 @@ class AnchorFitter:
         self._space = Space(snapshot)
         self._sketch = Sketch(self._space, counts, np.random.default_rng(seed))
 
+    def affordable_bits(self) -> int:
+        """The most that the budget leaves room for. A vector's reply is learned from the snapshot, for free."""
+        return MAX_BITS
+
     def train(self, bits: int, fetch: int) -> AnchorGuard:
         rng = np.random.default_rng(self._seed)
         return self.adopt(train_table(self._space, self._demand, 2**bits, fetch, rng), fetch)
 
-    def adopt(self, table: Matrix, fetch: int) -> AnchorGuard:
+    def adopt(self, table: Table, fetch: int) -> AnchorGuard:
         """A guard with this table and a new router."""
+        assert isinstance(table, np.ndarray)
         reach, _ = self._space.ranked(table, min(fetch, MOST_COVER // len(table)))
         return AnchorGuard(table, self._sketch.router(reach))
 
-    def spread(self, table: Matrix, fetch: int) -> Spread:
+    def spread(self, guard: AnchorGuard, fetch: int) -> Spread:
+        table = guard.table
         reached = np.zeros(len(self._space), dtype=bool)
         alike = np.empty(len(table))
         for start in range(0, len(table), 256):

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
+
 from queryveil.core.limits import MAX_BITS
 from queryveil.core.progress import say
 from queryveil.errors import InputError
-from queryveil.fitting.guards.anchor.fitter import AnchorFitter
+from queryveil.fitting.guards.anchor.fitter import AnchorFitter, Table
 from queryveil.fitting.survey import Survey
 from queryveil.guards import AnchorGuard
 from queryveil.sampling.recall import SLACK
-from queryveil.types import Matrix
 
 DEFAULT_RECALL = 0.9
 DEFAULT_MOST_BITS = 10
-_MOST_BITS_SEARCHED = 14
+MOST_BITS_SEARCHED = 14
 _NOISE = 0.05  # each fit cuts its own test queries, so two measure a little differently
 
 
@@ -36,19 +37,26 @@ def train(fitter: AnchorFitter, found: Survey, bits: int | None, recall: float |
     """A new table. With `recall`, `bits` is a ceiling."""
     rows, fetch = len(found.snapshot), found.fetch_in_snapshot
     possible = min(MAX_BITS, rows.bit_length() - 1)  # no more anchors than rows
+    affordable = fitter.affordable_bits()
     if bits is not None and recall is None:
         note = f"The store has too few rows for {bits} bits, so {possible} are used."
+        if affordable < possible:
+            possible = affordable
+            note = f"The limits leave room for the cover texts of only {possible} bits, which costs recall."
         guard = fitter.train(min(bits, possible), fetch)
         return Choice(guard, held_to(found.measure(guard).recall), note if bits > possible else "")
 
     goal = DEFAULT_RECALL if recall is None else float(recall)
     if bits is None:
-        bits = DEFAULT_MOST_BITS if recall is None else _MOST_BITS_SEARCHED
-    most = min(possible, bits)
+        bits = DEFAULT_MOST_BITS if recall is None else MOST_BITS_SEARCHED
+    most = min(possible, bits, affordable)
     trained = cache(lambda bits: fitter.train(bits, fetch))
     to_reach_every_row = (-(-rows // fetch) - 1).bit_length()
     bits, least = min(most, to_reach_every_row + 3 if to_reach_every_row else 0), 0
-    if found.snapshot.complete:  # the snapshot is quicker to ask, and an index can only do worse than it
+    if most == affordable < MAX_BITS:  # there is no room to try a second table
+        least = most = bits
+    elif found.snapshot.nearly_whole and not found.info.takes_text:
+        # The snapshot is quicker to ask, and an index can only do worse than it.
         bits = least = _fewest_bits(
             lambda n: found.measure(trained(n), locally=True).recall, goal, bits, 0, most
         )
@@ -63,10 +71,12 @@ def train(fitter: AnchorFitter, found: Survey, bits: int | None, recall: float |
     return Choice(trained(bits), held_to(reached), shortfall=f"Note: {shortfall}. {way_out}")
 
 
-def keep(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float, recall: float | None) -> Choice:
+def keep(fitter: AnchorFitter, found: Survey, table: Table, goal: float, recall: float | None) -> Choice:
     """An earlier `table` with a new router. Missing its `goal` is said; missing a `recall` is refused."""
     way_out = "pass --new-anchors (a new table reveals new bits)"
-    if table.shape[1] != found.info.dimension:
+    if isinstance(table, np.ndarray) == found.info.takes_text:
+        raise InputError(f"the profile's anchors are not of the kind that this store takes: {way_out}")
+    if isinstance(table, np.ndarray) and table.shape[1] != found.info.dimension:
         sizes = f"{table.shape[1]} dimensions and the store has {found.info.dimension}"
         raise InputError(f"the profile's anchors have {sizes}: {way_out}")
     guard = fitter.adopt(table, found.fetch_in_snapshot)
@@ -83,7 +93,7 @@ def keep(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float, recall
     return Choice(guard, goal, note, f"WARNING: {shortfall}. Until then, check fails.")
 
 
-def keep_or_train(fitter: AnchorFitter, found: Survey, table: Matrix, goal: float) -> Choice:
+def keep_or_train(fitter: AnchorFitter, found: Survey, table: Table, goal: float) -> Choice:
     """For `sync`. A table gives way only if it misses its goal, and one of as many bits does clearly better."""
     kept = replace(keep(fitter, found, table, goal, None), note="The anchor table was kept.")
     if kept.shortfall and len(table) <= len(found.snapshot):
@@ -94,7 +104,7 @@ def keep_or_train(fitter: AnchorFitter, found: Survey, table: Matrix, goal: floa
                 f"The anchor table had fallen to recall {before:.2f}, so a new one of as many bits was "
                 "trained. That counts as a refit: a query repeated under it reveals new bits."
             )
-            return Choice(guard, goal, note, keep(fitter, found, guard.table, goal, None).shortfall)
+            return Choice(guard, goal, note, keep(fitter, found, guard.payloads, goal, None).shortfall)
     return kept
 
 

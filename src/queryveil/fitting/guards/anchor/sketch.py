@@ -1,5 +1,6 @@
 """Building the router's sketch of the store, within its size limit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -51,11 +52,13 @@ class Sketch:
             cover_anchors=np.zeros(0, dtype=np.uint16),
         )
 
-    def router(self, reach: Indices) -> Router:
-        """The router for anchors that fetch the rows in `reach`, (anchors, rows each)."""
-        rows = np.argsort(self.order)[reach].ravel()
+    def router(self, reach: Indices | Sequence[Indices]) -> Router:
+        """The router for anchors that fetch the rows in `reach`: an array for each anchor."""
+        rows = np.argsort(self.order)[np.concatenate(reach)]
         starts = np.cumsum([0, *np.bincount(rows, minlength=len(self.order))])
-        anchors = np.argsort(rows, kind="stable") // reach.shape[1]
+        anchors = np.repeat(np.arange(len(reach)), [len(each) for each in reach])[
+            np.argsort(rows, kind="stable")
+        ]
         return replace(
             self.bare, cover_starts=starts.astype(np.uint32), cover_anchors=anchors.astype(np.uint16)
         )

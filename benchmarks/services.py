@@ -1,0 +1,168 @@
+"""Stores that can only be searched: what a crawl finds, what it costs, and how true `fit`'s figures are.
+
+    python -m benchmarks.services --beir DIR --vectors FILE.npy --out DIR [--opensearch URL] RUN...
+
+A RUN is SERVICE-CAP-WAY: `vector`, `words` (OpenSearch) or `model`; the rows of a reply; and `keep` or a
+number of bits. The run `scan` is a default fit of --store. The OpenSearch URL is that of an index whose field
+`text` holds the rows. Runs that are already in --out are not repeated.
+"""
+
+import argparse
+import json
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from unittest.mock import patch
+
+import httpx
+import numpy as np
+
+from queryveil import fit
+from queryveil.client import answer
+from queryveil.core.similarity import top
+from queryveil.encoders import DEFAULT_MODEL, Encoder
+from queryveil.evaluation.retrieval import score_run
+from queryveil.fitting.guards.copy import home_of
+from queryveil.profile import Profile
+from queryveil.readers import read_beir, read_corpus
+from queryveil.sampling.budget import Budget, Metered, size_of
+from queryveil.sources import SourceOptions, open_source
+from queryveil.stores import open_backend
+from queryveil.stores.base import StoreSettings
+from queryveil.stores.snapshot import Snapshot
+
+
+class Service:
+    """No scan and no count. It cuts a reply at `cap` rows without a word, and counts the requests."""
+
+    def __init__(self, rows, ranked, cap):
+        self.rows, self.ranked, self.cap = rows, ranked, cap
+        self.requests = 0
+
+    def reply(self, request, limit, vectors):
+        rows, found = self.rows, self.ranked(request)[: min(limit, self.cap)]
+        self.requests += 1
+        return [
+            {"id": rows.ids[i], "text": rows.texts[i], "vector": rows.vectors[i] if vectors else None}
+            for i in found
+        ]
+
+
+class VectorService(Service):
+    def search(self, vector, limit):
+        return self.reply(vector.tobytes(), limit, vectors=True)
+
+
+class TextService(Service):
+    def search_text(self, text, limit):
+        return self.reply(text, limit, vectors=False)
+
+
+def rankers(rows, opensearch):
+    """For each kind of service, a request's best 100 rows."""
+    positions, client, encoder = (
+        {id_: n for n, id_ in enumerate(rows.ids)},
+        httpx.Client(timeout=300),
+        Encoder.load(DEFAULT_MODEL),
+    )
+
+    def by_vector(request):
+        return top(rows.vectors @ np.frombuffer(request, np.float32), 100).tolist()
+
+    def by_words(text):
+        body = {"query": {"match": {"text": text}}, "size": 100, "track_total_hits": False}
+        body |= {"stored_fields": "_none_", "docvalue_fields": ["_id"]}
+        hits = client.post(f"{opensearch}/_search", json=body).raise_for_status().json()["hits"]["hits"]
+        return [positions[hit["fields"]["_id"][0]] for hit in hits]
+
+    ways = {
+        "vector": by_vector,
+        "words": by_words,
+        "model": lambda text: by_vector(encoder.encode([text]).tobytes()),
+    }
+    return {name: lru_cache(None)(way) for name, way in ways.items()}
+
+
+def ready_vectors(rows):
+    """Spares an hour of embedding: the encoder's result for a row is taken from --vectors."""
+    known, encode = dict(zip(rows.texts, rows.vectors, strict=True)), Encoder.encode
+
+    def looked_up(self, texts, role="query"):
+        ready = role == "document" and len(texts) and all(text in known for text in texts)
+        return np.stack([known[text] for text in texts]) if ready else encode(self, texts, role)
+
+    return patch.object(Encoder, "encode", looked_up)
+
+
+def ndcg(judged, ranked_ids):
+    run = dict(zip(judged.queries, ranked_ids, strict=True))
+    return score_run(run, judged.qrels, ["nDCG@10"])["nDCG@10"]
+
+
+def measure(folder, store, snapshot, judged):
+    profile = Profile.load(folder)
+    private = profile.embed(judged.queries.values())
+    pages = answer(
+        profile, open_source(profile, store, SourceOptions(cache_mb=0)), private, profile.ranking(11)
+    )
+    best = snapshot.nearest(profile.encode(list(judged.queries.values())).exact, 10)
+    shares = [
+        len({snapshot.rows.ids[i] for i in rows} & set(page.fetched)) / 10
+        for rows, page in zip(best, pages, strict=True)
+    ]
+    return {
+        "nDCG@10": ndcg(judged, [[hit.id for hit in page.hits] for page in pages]),
+        "recall": np.mean(shares),
+    }
+
+
+def crawled(name, folder, snapshot, ways, judged):
+    kind, cap, way = name.split("-")
+    rows = snapshot.rows
+    service = (VectorService if kind == "vector" else TextService)(rows, ways[kind], int(cap))
+    report = fit(service, out=folder, **({"keep": "all"} if way == "keep" else {"bits": int(way)}))
+    result = {"report": str(report), "requests": service.requests}
+    profile = Profile.load(folder)
+    if way == "keep":
+        return result | {"held": len(home_of(profile).open()[0]) / len(rows)}
+    sent = [each.tobytes() if kind == "vector" else each.text for each in profile.guard.payloads]
+    result["reach"] = len({row for each in sent for row in ways[kind](each)[: int(cap)]}) / len(rows)
+    if kind != "vector":
+        plain = [[rows.ids[i] for i in ways[kind](text)[:11]] for text in judged.queries.values()]
+        result["plaintext nDCG@10"] = ndcg(judged, plain)
+    return result | measure(folder, service, snapshot, judged)
+
+
+def scanned(url, folder, snapshot, judged):
+    budget = Budget()
+    report = fit(Metered(open_backend(StoreSettings(url=url)), budget), out=folder)
+    result = {"report": str(report), "times the store": budget.bytes / size_of(snapshot.rows)}
+    return result | measure(folder, url, snapshot, judged)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+")
+    parser.add_argument("--beir", required=True)
+    parser.add_argument("--vectors", required=True)
+    parser.add_argument("--opensearch")
+    parser.add_argument("--store")
+    parser.add_argument("--out", type=Path, required=True)
+    options = parser.parse_args()
+    rows = replace(read_corpus(options.beir), vectors=np.load(options.vectors).astype(np.float32))
+    snapshot, judged, ways = Snapshot(rows), read_beir(options.beir), rankers(rows, options.opensearch)
+    for name in options.runs:
+        saved, folder = options.out / f"{name}.json", options.out / name
+        if not saved.exists():
+            with ready_vectors(rows):
+                if name == "scan":
+                    result = scanned(options.store, folder, snapshot, judged)
+                else:
+                    result = crawled(name, folder, snapshot, ways, judged)
+            saved.write_text(json.dumps(result, indent=1))
+        result = json.loads(saved.read_text())
+        print(f"## {name}\n{result.pop('report')}\n{result}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Making cover texts from the store's own words, and learning what each one fetches by sending it."""
+
+from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from queryveil.core.limits import MAX_BITS
+from queryveil.core.progress import track
+from queryveil.core.similarity import top, unit
+from queryveil.core.words import stems, term_keys, words
+from queryveil.encoders import embed_public
+from queryveil.fitting.guards.anchor.fitter import AnchorFitter, Spread, Table
+from queryveil.fitting.guards.anchor.sketch import MOST_COVER
+from queryveil.fitting.guards.anchor.space import k_means
+from queryveil.fitting.survey import Survey
+from queryveil.guards import AnchorGuard
+from queryveil.guards.cover import CoverGuard
+from queryveil.sampling.budget import Spent
+from queryveil.sampling.capacity import search_patiently
+from queryveil.types import CoverText, Indices, Vector
+
+# The first serves a service that ranks by words or by a model. The others are for one that wants them all.
+_LENGTHS = (20, 3, 1)
+_TRIALS = 8
+_LONGEST_WORD = 30
+_ROWS_SPELLED = 40  # of a cell, to find how its words are written
+
+
+class CoverFitter(AnchorFitter):
+    """A cover text is the heaviest words of a cell of rows that are alike."""
+
+    def __init__(self, found: Survey, seed: int) -> None:
+        super().__init__(found.snapshot, found.counts, found.embedder, seed)
+        self._found = found
+        self._positions = {id_: number for number, id_ in enumerate(found.snapshot.rows.ids)}
+        self._replies: dict[CoverText, Indices] = {}
+
+    def affordable_bits(self) -> int:
+        left = min(2**MAX_BITS, self._found.budget.searches_left(self._found.fetch) - _TRIALS)
+        return max(1, int(left)).bit_length() - 1
+
+    def train(self, bits: int, fetch: int) -> AnchorGuard:
+        count, rows = 2**bits, len(self._space)
+        _, labels = k_means(
+            self._space.rows, count, 6 if count <= 4096 else 3, np.random.default_rng(self._seed)
+        )
+        cells = _even(np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]), count)
+        starts = np.cumsum([0, *map(len, cells)])
+        members = sparse.csr_array((np.ones(rows, np.float32), np.concatenate(cells), starts), (count, rows))
+        weights = sparse.csr_array(members @ self._found.counts.weights().T)
+        spelled = [
+            self._spelled(cell, weights.indices[first:last], weights.data[first:last])
+            for cell, first, last in zip(
+                track(cells, "Writing cover texts"), weights.indptr[:-1], weights.indptr[1:], strict=True
+            )
+        ]
+        length = self._length(spelled, cells)
+        covers = [CoverText(" ".join(some[:length])) for some in spelled]
+        with suppress(Spent):  # the replies were larger than the budget foresaw: a smaller table will do
+            return self.adopt(covers, fetch)
+        if not (sent := [cover for cover in covers if cover in self._replies]):
+            raise self._found.budget.refusal()
+        return self.adopt(sent, fetch)
+
+    def adopt(self, table: Table, fetch: int) -> AnchorGuard:
+        covers = [cover for cover in table if isinstance(cover, CoverText)]
+        reach = [self._reply(cover) for cover in track(covers, f"Sending {len(covers):,} cover texts")]
+        said = unit(embed_public(self._embedder, [cover.text for cover in covers]))
+        fetched = unit(np.stack([self._space.rows[rows[:10]].sum(axis=0) for rows in reach]))
+        router = self._sketch.router([rows[: MOST_COVER // len(covers)] for rows in reach])
+        return CoverGuard(covers, unit(said + fetched), router)
+
+    def spread(self, guard: AnchorGuard, fetch: int) -> Spread:
+        assert isinstance(guard, CoverGuard)
+        reach = [self._reply(cover) for cover in guard.covers]
+        widths = [self._space.centred[rows].var(axis=0).sum() if len(rows) > 1 else np.inf for rows in reach]
+        narrowest = [[guard.covers[number].text[:200]] for number in np.argsort(widths)[:3]]
+        return Spread(len(np.unique(np.concatenate(reach))) / len(self._space), narrowest)
+
+    def _reply(self, cover: CoverText) -> Indices:
+        """The snapshot's rows that `cover` fetches."""
+        if cover not in self._replies:
+            ids = search_patiently(self._found.backend, cover, self._found.fetch).ids
+            self._replies[cover] = np.array(
+                [self._positions[i] for i in ids if i in self._positions], np.intp
+            )
+        return self._replies[cover]
+
+    def _spelled(self, cell: Indices, terms: Indices, weights: Vector) -> list[str]:
+        """The heaviest terms, each as the cell's rows most often write it: the service may not stem."""
+        texts = self._found.snapshot.rows.texts
+        written = Counter(
+            word.strip(".,;:!?()[]\"'“”‘’").lower()
+            for row in cell[:: 1 + len(cell) // _ROWS_SPELLED]
+            for word in texts[row].split()
+        )
+        forms: dict[int, str] = {}
+        wanted = self._found.counts.keys[terms[top(weights, 2 * _LENGTHS[0])]].tolist()
+        for word, _ in written.most_common():
+            parts = self._terms(word)
+            for key, part in parts:
+                forms.setdefault(key, word if len(parts) == 1 else part)
+        chosen = [forms[key] for key in wanted if key in forms and len(forms[key]) <= _LONGEST_WORD]
+        return chosen or ["the"]
+
+    @staticmethod
+    @lru_cache(2**18)
+    def _terms(written: str) -> list[tuple[int, str]]:
+        parts = words(written)
+        return list(zip(term_keys(stems(parts)).tolist(), parts, strict=True))
+
+    def _length(self, spelled: list[list[str]], cells: list[Indices]) -> int:
+        """How many words to send: all, unless fewer fetch far more of a cell."""
+        tried = range(0, len(cells), 1 + len(cells) // _TRIALS)
+
+        def fetched(length: int) -> int:
+            replies = ((n, self._reply(CoverText(" ".join(spelled[n][:length])))) for n in tried)
+            return sum(len(np.intersect1d(rows, cells[n])) for n, rows in replies)
+
+        possible = sum(min(len(cells[n]), self._found.fetch) for n in tried)
+        return _LENGTHS[0] if fetched(_LENGTHS[0]) >= possible / 3 else max(_LENGTHS, key=fetched)
+
+
+def _even(cells: list[Indices], count: int) -> list[Indices]:
+    """`count` cells with a row in each. Copies of a row leave some empty, so the largest are halved."""
+    cells = [cell for cell in cells if len(cell)]
+    while len(cells) < count:
+        cells += np.array_split(cells.pop(int(np.argmax([len(cell) for cell in cells]))), 2)
+    return cells

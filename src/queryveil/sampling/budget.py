@@ -1,0 +1,141 @@
+"""Counting what is asked of a store, and stopping before a limit is passed."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from queryveil.errors import InputError
+from queryveil.stores.base import Backend, StoreInfo
+from queryveil.stores.relay import Relay
+from queryveil.types import Payload, Rows
+
+_GUESSED_ROW = 4000  # bytes, until enough rows have been seen
+_MARGIN = 2  # a reply's rows may be this much larger than any reply's so far
+
+
+class Spent(InputError):
+    """The next request could pass a limit, so it was not sent."""
+
+
+def size_of(rows: Rows) -> int:
+    """The bytes of ids, texts, metadata and float32 vectors, before the store's own encoding."""
+    text = "".join([*rows.ids, *rows.texts, *map(str, filter(None, rows.metadata))])
+    return len(text.encode(errors="replace")) + (0 if rows.vectors is None else rows.vectors.nbytes)
+
+
+class Budget:
+    """`most_requests` and `most_bytes` are None for no limit."""
+
+    def __init__(self, most_requests: int | None = None, most_bytes: int | None = None) -> None:
+        self.requests = self.bytes = 0
+        self.stopped_by = ""  # the flag that last kept a request from being sent
+        self._most_requests = math.inf if most_requests is None else most_requests
+        self._most_bytes = math.inf if most_bytes is None else most_bytes
+        self._rows = 0
+        self._densest = 0.0  # of any reply, the mean bytes of a row
+        self._paid = False
+
+    @property
+    def limited(self) -> bool:
+        return min(self._most_requests, self._most_bytes) < math.inf
+
+    @property
+    def row_bytes(self) -> float:
+        return self.bytes / max(1, self._rows)
+
+    @property
+    def _heaviest(self) -> float:
+        return self._densest if self._rows >= 10 else max(self._densest, _GUESSED_ROW)
+
+    def searches_left(self, limit: int) -> float:
+        """About how many more searches for `limit` rows fit. Infinite without a limit."""
+        room = self._most_bytes - self.bytes - _MARGIN * limit * self._heaviest
+        by_bytes = 1 + room / max(1, limit * self.row_bytes)
+        return max(0, min(self._most_requests - self.requests, by_bytes))
+
+    def rows_left(self) -> float:
+        return (self._most_bytes - self.bytes) / max(1, self.row_bytes or _GUESSED_ROW)
+
+    @contextmanager
+    def only(self, share: float) -> Iterator[None]:
+        """Hold back all but a `share` of what is left, for the steps that follow."""
+        before = self._most_requests, self._most_bytes
+        self._most_requests = self.requests + share * (before[0] - self.requests)
+        self._most_bytes = self.bytes + share * (before[1] - self.bytes)
+        try:
+            yield
+        finally:
+            self._most_requests, self._most_bytes = before
+
+    def ask_for(self, rows: int, requests: int = 1) -> None:
+        """Count a request that is about to be sent, or raise `Spent`."""
+        if self.requests + requests > self._most_requests:
+            self.stopped_by = "--max-requests"
+        elif self.bytes + _MARGIN * rows * self._heaviest > self._most_bytes:
+            self.stopped_by = "--max-download"
+        else:
+            self.requests += requests
+            self._paid = True
+            return
+        raise self.refusal()
+
+    def refusal(self) -> Spent:
+        return Spent(f"{self.stopped_by} allows too little for this store: raise it")
+
+    def before_send(self) -> None:
+        """For `open_backend`, whose stores may send a search again, or ask for its next page."""
+        if not self._paid:
+            self.ask_for(0)
+        self._paid = False
+
+    def got(self, rows: Rows) -> Rows:
+        size = size_of(rows)
+        self.bytes, self._rows = self.bytes + size, self._rows + len(rows)
+        self._densest = max(self._densest, size / max(10, len(rows)), self.row_bytes)
+        return rows
+
+
+class Metered(Relay):
+    """Raises `Spent` in place of a request that `budget` cannot pay for."""
+
+    def __init__(self, backend: Backend, budget: Budget) -> None:
+        super().__init__(backend)
+        self._budget = budget
+
+    def describe(self) -> StoreInfo:
+        self._budget.ask_for(0, self.costs.opening)
+        return self.backend.describe()
+
+    def send(self, payload: Payload, limit: int) -> Rows:
+        self._budget.ask_for(limit)
+        return self._budget.got(self.backend.send(payload, limit))
+
+    def get(self, ids: Sequence[str]) -> Rows:
+        self._budget.ask_for(len(ids), self.costs.batch * (1 + len(ids) // 1000))
+        return self._budget.got(self.backend.get(ids))
+
+    def scan(self) -> Iterator[Rows] | None:
+        batches = self.backend.scan()
+        return None if batches is None else self._scanned(batches)
+
+    def stamps(self) -> Iterator[dict[str, str]] | None:
+        """None if they would take much of the budget, since all that they save is a later download."""
+        if (batches := self.backend.stamps()) is None:
+            return None
+        listed = []
+        with self._budget.only(0.1), suppress(Spent):
+            self._budget.ask_for(0)
+            for batch in batches:
+                listed.append(batch)
+                self._budget.bytes += sum(map(len, [*batch, *batch.values()]))
+                self._budget.ask_for(0)
+            return iter(listed)
+        return None
+
+    def _scanned(self, batches: Iterator[Rows]) -> Iterator[Rows]:
+        most = 0
+        self._budget.ask_for(self.costs.batch_rows, max(1, self.costs.batch))
+        for batch in batches:
+            yield self._budget.got(batch)
+            most = max(most, len(batch))
+            self._budget.ask_for(most, self.costs.batch)

@@ -1,0 +1,157 @@
+"""Keeping a store's replies on disk while it is being read, so that a killed run does not pay for them again.
+
+A crawl asks the same things in the same order each time. So to resume is to start again, with the replies
+that have been paid for coming from here.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from queryveil.core.cache import cache_folder, digest
+from queryveil.core.progress import say
+from queryveil.errors import QueryveilError, one_line
+from queryveil.stores.base import Backend, StoreInfo
+from queryveil.stores.relay import Relay
+from queryveil.types import CoverText, Payload, Rows
+
+_LONGEST_SECONDS = 24 * 3600  # that any job's journal is of use
+_CHECKED = 3  # replies that are asked for again, to see that this is still the same store
+_SAME = 0.8
+_SCHEMA = """
+PRAGMA synchronous = OFF;  -- enough for a kill; what a power cut spoils is thrown away
+PRAGMA journal_mode = TRUNCATE;
+CREATE TABLE IF NOT EXISTS rows (number INTEGER PRIMARY KEY, id TEXT UNIQUE, content TEXT, vector BLOB);
+CREATE TABLE IF NOT EXISTS replies (request TEXT PRIMARY KEY, numbers TEXT);
+"""
+
+
+@contextmanager
+def journalled(backend: Backend, name: object, seconds: float) -> Iterator[Backend]:
+    """The journal of the job called `name` is taken up if it is under `seconds` old, and deleted at its end."""
+    with closing(Journal(backend, f"{digest(name)}.sqlite", seconds)) as journal:
+        yield journal
+        journal.forget()
+
+
+class Journal(Relay):
+    """Keeps nothing for a store that has a scan and takes vectors, which is sent few requests."""
+
+    def __init__(self, backend: Backend, name: str, seconds: float) -> None:
+        super().__init__(backend)
+        self._name, self._seconds = name, seconds
+        self._file: sqlite3.Connection | None = None
+        self._numbers: dict[str, int] = {}
+        self._unchecked = 0
+
+    def describe(self) -> StoreInfo:
+        if (info := self.backend.describe()).takes_text:
+            self._begin()
+        return info
+
+    def scan(self) -> Iterator[Rows] | None:
+        if (batches := self.backend.scan()) is None:
+            self._begin()
+        return batches
+
+    def _begin(self) -> None:
+        if self._file is None:
+            for path in self._path.parent.iterdir():
+                lasts = self._seconds if path.name.startswith(self._name) else _LONGEST_SECONDS
+                with suppress(OSError):  # another process may be doing the same
+                    if time.time() - path.stat().st_mtime > lasts:
+                        path.unlink()
+            try:
+                self._open()
+            except sqlite3.DatabaseError:
+                self.forget()
+                self._open()
+            if self._numbers:
+                say(f"Resuming: {len(self._numbers):,} rows were read by an earlier run.")
+
+    def send(self, payload: Payload, limit: int) -> Rows:
+        if self._file is None:
+            return self.backend.send(payload, limit)
+        request = digest(payload.text if isinstance(payload, CoverText) else payload, limit)
+        try:
+            kept = self._read(self._file, request)
+            if kept is not None and not (self._unchecked and len(kept)):
+                return kept
+            rows = self.backend.send(payload, limit)
+            if kept is None:
+                self._write(self._file, request, rows)
+                return rows
+            self._unchecked -= 1
+            if _agree(kept, rows):
+                return kept
+            say("The store now answers differently, so it is read from the start.")
+            self.forget()
+            self._write(self._open(), request, rows)
+            return rows
+        except sqlite3.Error as error:
+            self.forget()
+            raise QueryveilError(f"cannot keep the crawl in {self._path.parent}: {one_line(error)}") from None
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file = None
+
+    def forget(self) -> None:
+        if self._file is not None:
+            self.close()
+            for path in (self._path, self._path.with_name(f"{self._name}-journal")):
+                path.unlink(missing_ok=True)
+
+    @property
+    def _path(self) -> Path:
+        folder = cache_folder("crawls")
+        folder.chmod(0o700)
+        return folder / self._name
+
+    def _open(self) -> sqlite3.Connection:
+        self._path.touch(0o600)
+        self._file = file = sqlite3.connect(self._path)
+        file.executescript(_SCHEMA)
+        self._numbers = {json.loads(id_): n for n, id_ in file.execute("SELECT number, id FROM rows")}
+        self._unchecked = _CHECKED if self._numbers else 0
+        return file
+
+    def _write(self, file: sqlite3.Connection, request: str, rows: Rows) -> None:
+        with file:
+            for at, id_ in enumerate(rows.ids):
+                if id_ not in self._numbers:
+                    self._numbers[id_] = number = len(self._numbers)
+                    content = json.dumps([rows.texts[at], rows.metadata[at]], skipkeys=True, default=str)
+                    vector = None if rows.vectors is None else rows.vectors[at].tobytes()
+                    file.execute(
+                        "INSERT INTO rows VALUES (?, ?, ?, ?)", (number, json.dumps(id_), content, vector)
+                    )
+            numbers = json.dumps([self._numbers[id_] for id_ in rows.ids])
+            file.execute("INSERT INTO replies VALUES (?, ?)", (request, numbers))
+
+    def _read(self, file: sqlite3.Connection, request: str) -> Rows | None:
+        listed = file.execute("SELECT numbers FROM replies WHERE request = ?", (request,)).fetchone()
+        if listed is None:
+            return None
+        found = file.execute(
+            "SELECT rows.id, content, vector FROM json_each(?) JOIN rows ON number = value ORDER BY key",
+            listed,
+        ).fetchall()
+        contents = [json.loads(content) for _, content, _ in found]
+        vectors = None
+        if found and all(vector is not None for _, _, vector in found):
+            vectors = np.stack([np.frombuffer(vector, np.float32) for _, _, vector in found])
+        ids = [json.loads(id_) for id_, _, _ in found]
+        return Rows(ids, [text for text, _ in contents], [metadata for _, metadata in contents], vectors)
+
+
+def _agree(kept: Rows, now: Rows) -> bool:
+    """A `Store` object has no address, so only its replies tell it from another."""
+    same = set(zip(kept.ids, kept.texts, strict=True)) & set(zip(now.ids, now.texts, strict=True))
+    return len(same) >= _SAME * max(len(kept), len(now))

@@ -1,0 +1,1 @@
+"""Amazon Bedrock knowledge bases, which take only text."""

@@ -1,0 +1,1 @@
+"""OpenAI vector stores, which take only text."""

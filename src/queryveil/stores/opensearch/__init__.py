@@ -1,0 +1,1 @@
+"""OpenSearch, searched by text."""

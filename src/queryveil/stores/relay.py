@@ -1,0 +1,38 @@
+"""A backend in front of another."""
+
+from collections.abc import Iterator, Sequence
+
+from queryveil.stores.base import Backend, StoreInfo
+from queryveil.stores.layouts import Layout
+from queryveil.types import CoverText, Payload, Rows, Vector
+
+
+class Relay(Backend):
+    """Passes everything on but `close`. Every search goes through `send`, for a subclass to watch."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.costs = backend, backend.costs
+
+    def describe(self) -> StoreInfo:
+        return self.backend.describe()
+
+    def send(self, payload: Payload, limit: int) -> Rows:
+        return self.backend.send(payload, limit)
+
+    def search(self, vector: Vector, limit: int) -> Rows:
+        return self.send(vector, limit)
+
+    def search_text(self, cover: CoverText, limit: int) -> Rows:
+        return self.send(cover, limit)
+
+    def layout(self) -> Layout | None:
+        return self.backend.layout()
+
+    def scan(self) -> Iterator[Rows] | None:
+        return self.backend.scan()
+
+    def stamps(self) -> Iterator[dict[str, str]] | None:
+        return self.backend.stamps()
+
+    def get(self, ids: Sequence[str]) -> Rows:
+        return self.backend.get(ids)

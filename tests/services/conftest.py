@@ -1,0 +1,1 @@
+from tests.services.quick import quick_fits  # noqa: F401
