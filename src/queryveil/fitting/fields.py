@@ -36,7 +36,7 @@ def field_caveats(layout: Layout | None, snapshot: Snapshot, counted: int | None
             id_ for id_, text in zip(rows.ids, rows.texts, strict=True) if not text.strip()
         ],
         "Rows with JSON that cannot be read, and is left out of their metadata": unread,
-        "WARNING: ids that several rows share, of which a copy keeps one": [
+        "WARNING: ids that several rows share, of which a copy may keep only one": [
             id_ for id_, times in Counter(rows.ids).items() if times > 1
         ],
     }
