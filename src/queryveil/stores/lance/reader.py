@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ from queryveil.stores.session import Session, Target
 from queryveil.types import Rows, Vector
 
 _SCAN_BATCH = 4096
+_SCAN_PAGE = 25 * _SCAN_BATCH
 
 
 class Reader(Session):
@@ -23,7 +26,7 @@ class Reader(Session):
         table = open_table(address, settings.collection, timeout)
         if table is None:
             raise no_collection(table_names(address, timeout))
-        self._table = table
+        self._table, self._open_again = table, partial(open_table, address, settings.collection, timeout)
         self._version = table.version if is_folder(address) else None
         self._timeout = timedelta(seconds=timeout)
         self._columns = columns = Columns(table.schema)
@@ -63,8 +66,17 @@ class Reader(Session):
         return self._rows(self._narrow(query, "_distance").limit(limit).to_arrow(timeout=self._timeout))
 
     def scan(self) -> Iterator[Rows]:
-        for batch in self._narrow(self._table.search()).limit(None).to_batches(_SCAN_BATCH):
-            yield self._rows(pa.Table.from_batches([batch]))
+        """A page at a time, of one version: LanceDB reads ahead as far as a query goes, and holds it all."""
+        if (table := self._open_again()) is None:
+            raise no_collection([])
+        table.checkout(table.version)
+        for start in count(0, _SCAN_PAGE):
+            read = 0
+            for batch in self._narrow(table.search()).offset(start).limit(_SCAN_PAGE).to_batches(_SCAN_BATCH):
+                read += batch.num_rows
+                yield self._rows(pa.Table.from_batches([batch]))
+            if read < _SCAN_PAGE:
+                return
 
     def is_current(self) -> bool:
         return self._version is None or bool(self._table.version == self._version)
