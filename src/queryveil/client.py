@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
-from queryveil.errors import InputError
 from queryveil.profile import Profile, Query
 from queryveil.profile.explanation import Explanation, explain
 from queryveil.ranking import Page, Ranking, report_shortfalls
@@ -105,12 +104,13 @@ class Client:
         return [page.hits for page in pages]
 
     def protect(self, queries: Iterable[Query], *, secrets: Secrets = None) -> Matrix:
-        """What a search would send: float32, a row per query. Nothing is sent."""
+        """What a search would send: float32, a row per query. Nothing is sent.
+
+        Raises `InputError` if the profile sends no vector.
+        """
         profile = self._follower.now().profile
-        if profile.guard.covers is not None:
-            raise InputError("this profile sends cover texts, so there is no vector to send: see explain")
         private = profile.embed(queries, secrets)
-        return profile.guard.protect(private.texts, private.exact)
+        return profile.guard.vectors_sent(private.texts, private.exact)
 
     def explain(self, query: Query, *, secrets: Secrets = None) -> Explanation:
         """What is withheld from a query, its request, and the rows nearest to that. Nothing is sent."""

@@ -31,13 +31,15 @@ class Guard(ABC):
     epsilon: float = 0  # the cosine distance of its noise
     bits: int | None = None  # the most that one search reveals, if the guard sets a limit
     table: Matrix | None = None  # its fixed requests, if it sends nothing else
-    covers: Sequence[CoverText] | None = (
-        None  # what is sent in their place, to a service that takes only text
-    )
+    covers: Sequence[CoverText] | None = None  # sent in their place, to a service that takes only text
 
     def plan(self, texts: Sequence[str], vectors: Matrix) -> list[Request]:
         """The requests for a batch, in the order in which they are sent. Planning sends nothing."""
         return [Request(None, sent, [number]) for number, sent in enumerate(self.protect(texts, vectors))]
+
+    def vectors_sent(self, texts: Sequence[str], vectors: Matrix) -> Matrix:
+        """`protect`, refused with `InputError` by a guard whose vectors only stand for what it sends."""
+        return self.protect(texts, vectors)
 
     def vector_of(self, request: Request) -> Vector:
         """The vector that a request sends, or the one that stands for its cover text."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from queryveil.core.parts import Saved
+from queryveil.errors import InputError
 from queryveil.guards.anchor import AnchorGuard
 from queryveil.guards.router import Router
 from queryveil.types import CoverText, Matrix
@@ -26,6 +27,9 @@ class CoverGuard(AnchorGuard):
     @property
     def payloads(self) -> Sequence[CoverText]:
         return self.covers
+
+    def vectors_sent(self, texts: Sequence[str], vectors: Matrix) -> Matrix:
+        raise InputError("this profile sends cover texts, so there is no vector to send: see explain")
 
     def caveat(self) -> str:
         if not self.bits:
