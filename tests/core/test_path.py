@@ -19,6 +19,7 @@ from queryveil.ranking import Ranking
 from queryveil.sources import SourceOptions, holding, open_source
 from queryveil.sources.cache import ReplyCache
 from queryveil.sources.remote import Remote
+from queryveil.stores.reconnecting import Reconnecting
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +29,11 @@ def profile(profile_dir):
 
 @pytest.fixture
 def events(monkeypatch):
-    """The order in which replies arrive, connections close and queries are ranked."""
+    """The order in which replies arrive and queries are ranked."""
     seen = []
 
-    def note(owner, method, event):
-        real = getattr(owner, method)
-        monkeypatch.setattr(owner, method, lambda *given: (real(*given), seen.append(event))[0])
-
-    note(Remote, "_send", "reply"), note(Remote, "close", "close")
+    send = Remote._send
+    monkeypatch.setattr(Remote, "_send", lambda *given: (send(*given), seen.append("reply"))[0])
     page = Ranking.page
     monkeypatch.setattr(Ranking, "page", lambda *given: (seen.append("rank"), page(*given))[1])
     return seen
@@ -58,7 +56,8 @@ def test_rows_without_vectors_are_not_embedded_between_requests(profile, sample,
     assert events == ["reply"] * 4 + ["rank", "embed"] * 4
 
 
-def test_the_command_line_hangs_up_before_it_ranks(run_cli, profile_dir, events):
+def test_the_command_line_hangs_up_before_it_ranks(run_cli, profile_dir, events, monkeypatch):
+    monkeypatch.setattr(Reconnecting, "close", lambda _: events.append("close"))
     assert run_cli("search", "--profile", profile_dir, QUERIES[0]).exit_code == 0
     assert events[:3] == ["reply", "close", "rank"]
 
