@@ -13,8 +13,9 @@ QUICK = tests/test_docs.py tests/cli tests/readers tests/stores/test_urls_and_fi
 quick: .venv/installed
 	.venv/bin/pytest -q $(QUICK)
 
+# Two processes of one thread each get more out of two cores than one process of two.
 test: .venv/installed
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
 	.venv/bin/ruff check .
