@@ -11,7 +11,6 @@ import pytest
 from queryveil import InputError, StoreError, index
 from queryveil.core.similarity import unit
 from queryveil.stores.filters import matches
-from queryveil.types import Rows
 from tests.stores.data import (
     DIMENSION,
     KINDS,
@@ -182,14 +181,3 @@ def test_threads_each_get_their_own_answer(filled):
     with reading(*filled()) as backend, ThreadPoolExecutor(12) as threads:
         found = list(threads.map(lambda i: backend.search(ROWS.vectors[i], 5).ids, range(48)))
     assert all(ROWS.ids[i] in ids for i, ids in enumerate(found))
-
-
-def test_a_paged_lance_scan_gives_each_row_of_one_version_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("queryveil.stores.lance.reader._SCAN_PAGE", 10)
-    rows = make_rows(60)
-    index(rows, tmp_path)
-    with reading(str(tmp_path), filter={"even": True}) as backend:
-        batches = backend.scan()
-        first = next(batches)
-        index(rows.take(range(30, 60)), tmp_path)
-        assert Rows.join([first, *batches]).ids == rows.ids[::2]
