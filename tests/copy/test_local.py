@@ -107,3 +107,8 @@ def test_a_filter_passes_the_rows_that_it_would_pass_one_by_one(tmp_path, where)
             add(row, entry)
     passing = Fields(tmp_path / "fields", len(metadata)).passing(where)
     assert passing.tolist() == [matches(entry, where) for entry in metadata]
+
+
+def test_vectors_that_lean_a_little_get_the_grid_that_no_row_can_move():
+    codec = Codec.for_vectors(clustered(384, 0.4)[1])
+    assert codec.spread == 1 and not codec.centre.any()

@@ -33,13 +33,16 @@ class Codec:
 
     @classmethod
     def for_vectors(cls, vectors: Matrix) -> Self:
-        """Both values are rounded far, so that a few changed rows seldom move them."""
+        """The same grid for most stores. Only vectors that all lean one way, as E5's do, need one of their own.
+
+        Its centre and spread are rounded far, so that a few changed rows move them little, if at all.
+        """
         dimension = vectors.shape[1]
-        if len(vectors) < _FEWEST_TO_JUDGE:
-            return cls(np.zeros(dimension, dtype=np.float32), 1.0)
         directions = unit(vectors)
         deviation = np.sqrt(directions.var(axis=0).sum())
         spread = float(2 ** (np.round(2 * np.log2(max(deviation, 0.01))) / 2))
+        if spread == 1 or len(vectors) < _FEWEST_TO_JUDGE:
+            return cls(np.zeros(dimension, dtype=np.float32), 1.0)
         mean = rotated(directions.mean(axis=0)) * np.sqrt(dimension)
         return cls((np.round(mean / spread) * spread).astype(np.float32), spread)
 
