@@ -66,8 +66,8 @@ def test_the_word_table_is_the_ridge_solution():
     from scipy import sparse
 
     features, targets = unit(np.abs(normal(8, 30))), normal(8, 3, seed=1)
-    exact = np.linalg.solve(features.T @ features + lexical._RIDGE * np.eye(30), features.T @ targets)
-    np.testing.assert_allclose(lexical._ridge(sparse.csr_array(features), targets), exact, atol=1e-3)
+    exact = np.linalg.solve(features.T @ features + 0.1 * np.eye(30), features.T @ targets)
+    np.testing.assert_allclose(lexical._ridge(sparse.csr_array(features), targets, 0.1), exact, atol=1e-3)
 
 
 def test_a_word_points_at_its_row_and_unknown_words_weaken_it():

@@ -173,7 +173,8 @@ def test_a_profile_that_pulls_every_row_is_not_said_to_leak(quick_fit):
     assert [line.split(":")[0] for line in table.splitlines()] == ["Sends", "Recall", "Pulls", "Size", "Read"]
     assert {line[7:9].count(" ") for line in table.splitlines()} == {1}  # the column is straight
     assert "at most 0 bits" in table and "all 300 rows" in table
-    assert "reveals nothing" in caveats and "\n" not in caveats and "topic" not in caveats
+    caveat, instead = caveats.splitlines()
+    assert "reveals nothing" in caveat and "--keep all" in instead and "topic" not in caveats
 
 
 def test_help_opens_with_the_common_flags_and_offers_every_setting(run_cli):

@@ -35,10 +35,13 @@ def index_killed_at_a_new_line(passed, *arguments, **options):
     """Stop `index` at the first line of a writer's `replace` or `update` that is not in `passed`. False if none is."""
 
     def trace(frame, event, _):
-        code = frame.f_code
-        if code.co_name not in ("replace", "update") or not frame.f_globals["__name__"].endswith(
-            (".writer", ".writing")
-        ):
+        writes = frame.f_code.co_name in (
+            "replace",
+            "update",
+            "_arrow",
+            "_index",
+        )  # the last two are LanceDB's
+        if not writes or not frame.f_globals["__name__"].endswith((".writer", ".writing")):
             return None
         if event == "line" and frame.f_lineno not in passed:
             passed.add(frame.f_lineno)
