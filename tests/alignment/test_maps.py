@@ -191,6 +191,6 @@ def test_a_bad_option_is_named(bad):
 
 
 def test_every_kind_loads_and_none_needs_a_heavy_library():
-    assert {kind for kind, _ in alignment.LOADERS} == set(KINDS)
+    assert {kind for kind, _ in alignment.LOADERS} == {*KINDS, "resize"}  # it is found, and never asked for
     code = "import sys, queryveil.alignment; assert not {'torch', 'scipy', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

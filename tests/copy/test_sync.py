@@ -12,8 +12,10 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
 import zstandard
 
@@ -121,6 +123,24 @@ def test_without_a_scan_a_row_is_removed_once_a_search_for_it_fails(table, tiny_
     change(table)
     assert counts(sync(tmp_path, table)) == (1, 1, 1)
     assert counts(sync(tmp_path, table, rebuild=True)) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["padded", "turned"])
+def test_a_rebuild_finds_the_alignment_as_fit_did(table, tiny_model, tmp_path, kind):
+    turn = (
+        np.eye(48, 32)
+        if kind == "padded"
+        else np.linalg.qr(np.random.default_rng(0).normal(size=(48, 32)))[0]
+    )
+    store = SimpleNamespace(dimension=48, search=lambda vector, limit: rows[:limit], scan=lambda: rows)
+    rows = [row | {"vector": turn @ row["vector"]} for row in table.rows.values()]
+    queryveil.fit(store, tiny_model, tmp_path, keep="all")
+    before = Profile.load(tmp_path)
+    for rebuild in (False, True):
+        assert counts(sync(tmp_path, store, rebuild=rebuild)) == (0, 0, 0)
+        after = Profile.load(tmp_path)
+        assert (after.alignment.kind, after.words_weight) == (before.alignment.kind, before.words_weight)
+    assert (after.alignment.kind == "resize") == (kind == "padded")
 
 
 def test_part_of_a_store_takes_new_rows_by_the_same_texts(table, tiny_model, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from queryveil import InputError, StoreError
 from queryveil.stores import as_backend
+from queryveil.stores.base import StoreInfo
 from queryveil.stores.snapshot import Snapshot
 from tests.stores.data import contents, make_rows, scanned
 
@@ -24,6 +25,7 @@ def test_only_search_is_required():
     assert (contents(found), found.vectors) == ({"7": ("a", {})}, None)
     assert backend.scan() is None
     assert backend.describe().model_dump() == {
+        "takes_text": False,
         "metric": "cosine",
         "dimension": None,
         "rows": None,
@@ -34,7 +36,7 @@ def test_only_search_is_required():
 def test_the_optional_members():
     rows = [{"id": i, "text": "t", "metadata": {"n": i}, "vector": [i, 1]} for i in range(2500)]
     backend = replying(*rows, scan=lambda: rows, metric="l2", dimension=2, max_rows=100)
-    assert backend.describe().model_dump() == {"metric": "l2", "dimension": 2, "rows": None, "max_rows": 100}
+    assert backend.describe() == StoreInfo(metric="l2", dimension=2, rows=None, max_rows=100)
     everything = scanned(backend)
     assert (everything.vectors[-1].tolist(), everything.metadata[-1]) == ([2499, 1], {"n": 2499})
     with pytest.raises(StoreError, match="at most 100 rows"):

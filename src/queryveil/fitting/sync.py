@@ -140,6 +140,7 @@ def _learn_again(
     fitting = fitting_for(profile.guard.kind)
     recorded = {name: value for name, value in (profile.fit_settings or {}).items() if name in DEFAULTS}
     relearn = rebuild and profile.provider is None and profile.alignment.kind != "none"
+    asked_for = recorded.get("align") if recorded else profile.alignment.kind  # format 1 records no settings
     options = (
         FitSettings(store="", **recorded).align_options()
         if relearn
@@ -150,7 +151,7 @@ def _learn_again(
         info.model_copy(update={"dimension": profile.info.dimension}),
         profile.encoder,
         wanted_fetch=profile.fetch,
-        align=profile.alignment.kind if relearn else profile.alignment,
+        align=asked_for if relearn else profile.alignment,
         bought=None,
         texts=[],
         options=options,
