@@ -1,8 +1,10 @@
 """Files for the readers' tests. The leaflet is model-written, and is saved by each format's own library."""
 
 import io
+import zipfile
 
 import docx
+import pypdfium2
 from PIL import Image
 from reportlab import platypus
 from reportlab.lib.styles import getSampleStyleSheet
@@ -45,6 +47,16 @@ def as_word(sections):
     return saved(document)
 
 
+def with_runs(markup):
+    """A Word file whose one paragraph holds `markup`."""
+    document, stream = docx.Document(), io.BytesIO()
+    document.add_paragraph("here")
+    with zipfile.ZipFile(io.BytesIO(saved(document))) as given, zipfile.ZipFile(stream, "w") as changed:
+        for name in given.namelist():
+            changed.writestr(name, given.read(name).replace(b"<w:r><w:t>here</w:t></w:r>", markup.encode()))
+    return stream.getvalue()
+
+
 def saved(document):
     stream = io.BytesIO()
     document.save(stream)
@@ -59,6 +71,21 @@ def as_pdf(sections, **options):
         story += [platypus.Paragraph(heading, styles["Heading2"])]
         story += [platypus.Paragraph(text, styles["BodyText"]) for text in body]
     platypus.SimpleDocTemplate(stream, **options).build(story)
+    return stream.getvalue()
+
+
+def turned(pdf, drawn, shown):
+    """With its text drawn so many degrees to the left, on pages that are shown so many to the right."""
+    file, stream = pypdfium2.PdfDocument(pdf), io.BytesIO()
+    for page in file:
+        for each in list(page.get_objects()):
+            each.transform(
+                pypdfium2.PdfMatrix().translate(-420, -420).rotate(drawn, ccw=True).translate(420, 420)
+            )
+        page.gen_content()
+        page.set_mediabox(0, 0, 840, 840)
+        page.set_rotation(shown)
+    file.save(stream)
     return stream.getvalue()
 
 

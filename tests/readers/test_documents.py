@@ -16,7 +16,18 @@ from queryveil.readers import read_corpus
 from queryveil.readers.corpus import load_corpus
 from queryveil.readers.documents.blocks import Block
 from queryveil.readers.documents.passages import MAX_PASSAGE_CHARACTERS, passages
-from tests.readers.files import LEAFLET, as_html, as_markdown, as_pdf, as_word, saved, typeset, write
+from tests.readers.files import (
+    LEAFLET,
+    as_html,
+    as_markdown,
+    as_pdf,
+    as_word,
+    saved,
+    turned,
+    typeset,
+    with_runs,
+    write,
+)
 
 SAVERS = {"md": as_markdown, "html": as_html, "docx": as_word, "pdf": as_pdf}
 QUESTIONS = {
@@ -134,6 +145,33 @@ def test_a_long_listing_is_cut_between_lines_and_keeps_its_fences(read):
 )
 def test_html_is_read_as_it_is_shown(read, markup, text):
     assert read("page.html", markup).texts == [text]
+
+
+@pytest.mark.parametrize(("drawn", "shown"), [(0, 90), (0, 180), (90, 90), (90, 0), (270, 270), (180, 0)])
+def test_a_pdf_on_its_side_reads_as_an_upright_one(read, drawn, shown):
+    upright = as_pdf(LEAFLET)
+    assert read("a.pdf", turned(upright, drawn, shown)).texts == read("a.pdf", upright).texts
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        '<w:fldSimple w:instr="REF dose"><w:r><w:tab/><w:t>two</w:t><w:tab/></w:r></w:fldSimple>',
+        '<w:dir w:val="rtl"><w:r><w:tab/><w:t>two</w:t><w:tab/></w:r></w:dir>',
+        "<w:r><w:tab/><w:ruby><w:rubyPr/><w:rt><w:r><w:t>too</w:t></w:r></w:rt>"
+        "<w:rubyBase><w:r><w:t>two</w:t></w:r></w:rubyBase></w:ruby><w:tab/></w:r>",
+        '<w:r><w:br w:type="page"/><w:t>two</w:t><w:br w:type="column"/></w:r>',
+        '<w:r><w:cr/><w:t>two</w:t><w:ptab w:alignment="right"/></w:r>',
+        "<w:r><w:rPr><w:vanish/></w:rPr><w:t>hidden</w:t></w:r>"
+        '<w:r><w:rPr><w:vanish w:val="0"/></w:rPr><w:tab/><w:t>two</w:t><w:tab/></w:r>',
+    ],
+    ids=["field", "direction", "ruby", "breaks", "gaps", "hidden"],
+)
+def test_word_is_read_as_it_is_shown(read, between):
+    (text,) = read(
+        "a.docx", with_runs(f"<w:r><w:t>Take</w:t></w:r>{between}<w:r><w:t>daily</w:t></w:r>")
+    ).texts
+    assert text.split() == ["Take", "two", "daily"]
 
 
 def test_a_pdfs_broken_words_are_mended(read):

@@ -54,7 +54,7 @@ def read(path: Path) -> Document:
 
 def _page(page: Any) -> tuple[list[_Line], bool]:
     """A page's lines, and whether it has a picture in place of any."""
-    with closing(page), closing(page.get_textpage()) as characters:
+    with closing(page), closing(_upright_text(page)) as characters:
         text = characters.get_text_range().replace(_BREAK, _BREAK + "\n")
         lines, offset = [], 0
         for line in text.split("\n"):
@@ -64,6 +64,26 @@ def _page(page: Any) -> tuple[list[_Line], bool]:
                 lines.append(_Line(line.strip(), min(first[0], last[0]), first[1] and last[1], first[2]))
             offset += _units(line) + (not line.endswith(_BREAK))
         return lines, not lines and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
+
+
+def _upright_text(page: Any) -> Any:
+    """PDFium orders text as the page is shown, and jumbles it if that is on its side."""
+    characters = page.get_textpage()
+    count = characters.count_chars()
+    sample = range(0, count, 1 + count // 50)
+    turns = [_turn(characters, at) for at in sample if not pdfium.raw.FPDFText_IsGenerated(characters, at)]
+    if not turns or (turn := statistics.mode(turns)) == page.get_rotation():
+        return characters
+    characters.close()
+    page.set_rotation(turn)
+    return page.get_textpage()
+
+
+def _turn(characters: Any, index: int) -> int:
+    """How far a character is drawn to the left: 0, 90, 180 or 270 degrees."""
+    matrix = pdfium.raw.FS_MATRIX()
+    pdfium.raw.FPDFText_GetMatrix(characters, index, matrix)
+    return round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) % 4 * 90
 
 
 def _units(text: str) -> int:
@@ -80,7 +100,8 @@ def _setting(characters: Any, offset: int) -> tuple[float, bool, float]:
     raw.FPDFText_GetFontInfo(characters, index, font, len(font), None)
     raw.FPDFText_GetCharOrigin(characters, index, x, y)
     size = raw.FPDFText_GetFontSize(characters, index) * math.hypot(matrix.c, matrix.d)
-    return round(size, 1), b"bold" in font.value.lower(), y.value
+    height = {0: y.value, 90: -x.value, 180: -y.value, 270: x.value}[_turn(characters, index)]
+    return round(size, 1), b"bold" in font.value.lower(), height
 
 
 def _blocks(pages: list[list[_Line]]) -> Iterator[Block]:
