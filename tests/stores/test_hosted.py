@@ -2,11 +2,13 @@
 
 import os
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from queryveil import StoreError, index
+from queryveil.sampling.capacity import largest_reply
 from queryveil.stores import without_secrets
 from tests.stores.data import DIMENSION, contents, make_rows, qdrant_client, reading, scanned, stored
 from tests.stores.stand_ins import LanceService
@@ -149,6 +151,45 @@ def test_milvus_half_precision_vectors(milvus, name, monkeypatch, kind, slot):
         np.testing.assert_allclose(
             rows.vectors, ROWS.vectors[[ROWS.ids.index(i) for i in rows.ids]], rtol=0.01, atol=1e-4
         )
+
+
+def test_fit_finds_the_cap_of_a_small_zilliz_plan(milvus, name, monkeypatch):
+    import pymilvus
+
+    def capped(self, *arguments, limit, search=pymilvus.MilvusClient.search, **options):
+        if limit > 1024:
+            raise pymilvus.MilvusException(
+                65535, f"topk [{limit}] is invalid, it should be in range [1, 1024]"
+            )
+        return search(self, *arguments, limit=limit, **options)
+
+    index(ROWS, milvus.url, collection=name)
+    monkeypatch.setattr(pymilvus.MilvusClient, "search", capped)
+    with reading(milvus.url, name) as backend:
+        assert largest_reply(backend, backend.describe(), DIMENSION, 2000)[0] == 1024
+
+
+def test_milvus_is_told_the_hosts_name_as_the_guide_says(stores, name, monkeypatch):
+    index(ROWS, stores.url("milvus"), collection=name)
+    monkeypatch.setattr("socket.gethostname", lambda: "a-telling-name")
+    with stores.behind_proxy("milvus") as (proxy, url), reading(url, name) as backend:
+        backend.describe()
+        assert b"a-telling-name" in proxy.take()
+
+
+@pytest.mark.parametrize("scheme", ["gs", "az"])
+def test_lancedb_is_handed_another_clouds_bucket(scheme, tmp_path, monkeypatch):
+    """A folder stands in for the bucket, so no cloud is asked for anything."""
+    import lancedb
+
+    index(ROWS, tmp_path)
+    connect = Mock(return_value=lancedb.connect(tmp_path))
+    monkeypatch.setattr(lancedb, "connect", connect)
+    monkeypatch.setattr("queryveil.stores.lance.reader._SCAN_BATCH", 16)
+    with reading(f"{scheme}://notes/lance?region=r") as backend:
+        assert contents(scanned(backend)) == contents(ROWS)
+    assert connect.call_args.args == (f"{scheme}://notes/lance",)
+    assert connect.call_args.kwargs["storage_options"]["region"] == "r"
 
 
 def test_lancedb_in_s3(monkeypatch):

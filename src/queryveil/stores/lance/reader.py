@@ -28,6 +28,8 @@ class Reader(Session):
             raise no_collection(table_names(address, timeout))
         self._table, self._open_again = table, partial(open_table, address, settings.collection, timeout)
         self._version = table.version if is_folder(address) else None
+        # What is read ahead of a bucket is paid for. Under a filter, each page reads the filter's columns again.
+        self._page = _SCAN_PAGE if is_folder(address) or settings.filter else _SCAN_BATCH
         self._timeout = timedelta(seconds=timeout)
         self._columns = columns = Columns(table.schema)
         self._vector = choose_vector_field(settings.vector_field, columns.vectors)
@@ -70,12 +72,12 @@ class Reader(Session):
         if (table := self._open_again()) is None:
             raise no_collection([])
         table.checkout(table.version)
-        for start in count(0, _SCAN_PAGE):
+        for start in count(0, self._page):
             read = 0
-            for batch in self._narrow(table.search()).offset(start).limit(_SCAN_PAGE).to_batches(_SCAN_BATCH):
+            for batch in self._narrow(table.search()).offset(start).limit(self._page).to_batches(_SCAN_BATCH):
                 read += batch.num_rows
                 yield self._rows(pa.Table.from_batches([batch]))
-            if read < _SCAN_PAGE:
+            if read < self._page:
                 return
 
     def is_current(self) -> bool:

@@ -15,7 +15,7 @@ from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
 qdrant = require("qdrant_client", "qdrant", "A Qdrant store")
-models = qdrant.models
+models = require("qdrant_client.models", "qdrant", "A Qdrant store")
 
 DISTANCES: dict[Metric, str] = {"cosine": "Cosine", "dot": "Dot", "l2": "Euclid"}
 _SAMPLED_FROM = 128  # from this limit on, Qdrant asks each shard for only a share of the rows
