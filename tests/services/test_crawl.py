@@ -146,6 +146,45 @@ def test_max_download_is_hard(scans, sample, tmp_path):
     assert "--max-download" in str(report)
 
 
+def with_long_rows(rows, places, size):
+    texts = [text + " filler" * (size // 7) * (at in places) for at, text in enumerate(rows.texts)]
+    return replace(rows, texts=texts)
+
+
+def test_max_download_leaves_room_for_the_largest_rows_to_come_together():
+    rows = with_long_rows(clusters(1, 200, 1), range(0, 200, 20), 10_000)
+    for limit in range(150_000, 400_000, 10_000):
+        budget = Budget(most_bytes=limit)
+        with pytest.raises(InputError, match="--max-download"):
+            for reply in [*np.split(np.arange(200), 10), *[range(0, 200, 10)] * 10]:
+                budget.ask_for(20)
+                budget.got(rows.take(reply))
+        assert budget.bytes <= limit
+
+
+def test_max_download_stops_a_scan_whose_rows_suddenly_grow(sample, tmp_path):
+    store = Capped(with_long_rows(sample.rows, range(100, len(sample)), 100_000), scans=True)
+    store.search = Capped(sample.rows).search
+    report = queryveil.fit(store, out=tmp_path, keep="all", max_download="2MB")
+    assert 300_000 < store.bytes <= 2_000_000
+    assert "--max-download ended the reading early" in str(report)
+
+
+def test_a_reply_that_passes_max_download_is_the_last_and_is_owned_up_to(sample, tmp_path):
+    store = Capped(sample.rows)
+    search, huge = store.search, with_long_rows(sample.rows, range(len(sample)), 100_000)
+
+    def growing(vector, limit):
+        store.rows = huge if len(store.asked) >= 20 else sample.rows
+        return search(vector, limit)
+
+    store.search = growing
+    assert "--max-download was passed by" in str(
+        queryveil.fit(store, out=tmp_path, keep="all", max_download="2MB")
+    )
+    assert len(store.asked) == 21
+
+
 @pytest.mark.parametrize("flags", [{"max_requests": 2}, {"max_requests": 0}, {"max_download": "lots"}])
 def test_a_limit_that_cannot_work_is_named(flags, sample, tmp_path):
     store = Capped(sample.rows)

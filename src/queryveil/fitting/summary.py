@@ -21,7 +21,7 @@ def summarise(done: Completed, fitted: FittedGuard, found: Survey, choices: Sequ
         f"{label + ':':<8}{text}"
         for label, text in (done.table | {"Size": _size(profile), "Read": reading_line(found)}).items()
     ]
-    caveats = [cost_of_the_limit(found, guard), *done.caveats, *fitted.caveats]
+    caveats = [found.budget.overshoot(), cost_of_the_limit(found, guard), *done.caveats, *fitted.caveats]
     if profile.alignment.kind not in ("none", "resize"):
         caveats.append(
             "Recall is against the aligned vector's top 10, which is not quite the provider's own."

@@ -78,8 +78,10 @@ def sync(
             if difference := info.other_space_than(loaded.info):
                 raise StoreError(f"the store has been re-embedded ({difference}): run `queryveil fit` again")
             if loaded.guard.sends:
-                return _sync_live(loaded, backend, info, budget, rebuild)
-            return (_rebuild_copy if rebuild else _sync_copy)(loaded, backend, info, budget)
+                report = _sync_live(loaded, backend, info, budget, rebuild)
+            else:
+                report = (_rebuild_copy if rebuild else _sync_copy)(loaded, backend, info, budget)
+            return replace(report, notes=list(filter(None, [budget.overshoot(), *report.notes])))
 
 
 def _sync_copy(profile: Profile, backend: Backend, info: StoreInfo, budget: Budget) -> SyncReport:

@@ -1,8 +1,12 @@
 """Counting what is asked of a store, and stopping before a limit is passed."""
 
+import heapq
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+
+from rich.filesize import decimal
 
 from queryveil.errors import InputError
 from queryveil.stores.base import Backend, StoreInfo
@@ -11,6 +15,7 @@ from queryveil.types import Payload, Rows
 
 _GUESSED_ROW = 4000  # bytes, until enough rows have been seen
 _MARGIN = 2  # a reply's rows may be this much larger than any reply's so far
+_LARGEST_KEPT = 4096  # rows: as many as the longest batch of a scan
 
 
 class Spent(InputError):
@@ -24,14 +29,20 @@ def size_of(rows: Rows) -> int:
 
 
 class Budget:
-    """`most_requests` and `most_bytes` are None for no limit."""
+    """`most_requests` and `most_bytes` are None for no limit.
+
+    No store tells a reply's size before sending it. So a request goes only if there is room for the largest
+    rows seen to come all together, and for rows twice as large as any reply's so far.
+    """
 
     def __init__(self, most_requests: int | None = None, most_bytes: int | None = None) -> None:
         self.requests = self.bytes = 0
         self.stopped_by = ""  # the flag that last kept a request from being sent
         self._most_requests = math.inf if most_requests is None else most_requests
         self._most_bytes = math.inf if most_bytes is None else most_bytes
+        self._limit = self._most_bytes  # which `only` does not lower
         self._rows = 0
+        self._largest: dict[str, int] = {}  # bytes by id
         self._densest = 0.0  # of any reply, the mean bytes of a row
         self._paid = False
 
@@ -43,13 +54,22 @@ class Budget:
     def row_bytes(self) -> float:
         return self.bytes / max(1, self._rows)
 
-    @property
-    def _heaviest(self) -> float:
-        return self._densest if self._rows >= 10 else max(self._densest, _GUESSED_ROW)
+    def overshoot(self) -> str:
+        """What the user must be told if the limit on bytes was passed, or ""."""
+        if self.bytes <= self._limit:
+            return ""
+        return (
+            f"WARNING: --max-download was passed by {decimal(int(self.bytes - self._limit))}: the last reply's "
+            "rows were far larger than all before them. Nothing was asked for after it."
+        )
+
+    def _room_for(self, rows: int) -> float:
+        heaviest = self._densest if self._rows >= 10 else max(self._densest, _GUESSED_ROW)
+        return max(_MARGIN * rows * heaviest, sum(heapq.nlargest(rows, self._largest.values())))
 
     def searches_left(self, limit: int) -> float:
         """About how many more searches for `limit` rows fit. Infinite without a limit."""
-        room = self._most_bytes - self.bytes - _MARGIN * limit * self._heaviest
+        room = self._most_bytes - self.bytes - self._room_for(limit)
         by_bytes = 1 + room / max(1, limit * self.row_bytes)
         return max(0, min(self._most_requests - self.requests, by_bytes))
 
@@ -71,7 +91,7 @@ class Budget:
         """Count a request that is about to be sent, or raise `Spent`."""
         if self.requests + requests > self._most_requests:
             self.stopped_by = "--max-requests"
-        elif self.bytes + _MARGIN * rows * self._heaviest > self._most_bytes:
+        elif self.bytes + self._room_for(rows) > self._most_bytes:
             self.stopped_by = "--max-download"
         else:
             self.requests += requests
@@ -80,7 +100,9 @@ class Budget:
         raise self.refusal()
 
     def refusal(self) -> Spent:
-        return Spent(f"{self.stopped_by} allows too little for this store: raise it")
+        return Spent(
+            f"{self.stopped_by} allows too little for this store: raise it. {self.overshoot()}".rstrip()
+        )
 
     def before_send(self) -> None:
         """For `open_backend`, whose stores may send a search again, or ask for its next page."""
@@ -92,6 +114,10 @@ class Budget:
         size = size_of(rows)
         self.bytes, self._rows = self.bytes + size, self._rows + len(rows)
         self._densest = max(self._densest, size / max(10, len(rows)), self.row_bytes)
+        if self._limit < math.inf:
+            self._largest.update((id_, size_of(rows.take([at]))) for at, id_ in enumerate(rows.ids))
+            if len(self._largest) > 2 * _LARGEST_KEPT:
+                self._largest = dict(Counter(self._largest).most_common(_LARGEST_KEPT))
         return rows
 
 

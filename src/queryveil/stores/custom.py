@@ -18,6 +18,7 @@ from queryveil.stores.session import check_cover, check_fit, check_request
 from queryveil.types import CoverText, Metric, Rows, Vector
 
 _SCAN_BATCH = 250
+_SCAN_TEXT = 250_000  # characters, after which a batch ends: a budget can stop a scan only between two
 
 
 def as_backend(store: Store | TextStore | Backend, metric: Metric | None = None) -> Backend:
@@ -83,8 +84,17 @@ def _optional_size(store: object, name: str) -> int | None:
 
 def _batches(records: Iterator[Any]) -> Iterator[Rows]:
     with _reporting("scan"):
-        while batch := list(islice(records, _SCAN_BATCH)):
+        while batch := list(_within_size(islice(records, _SCAN_BATCH))):
             yield _read(batch)
+
+
+def _within_size(records: Iterable[Any]) -> Iterator[Any]:
+    size = 0
+    for record in records:
+        yield record
+        size += len(str(record.get("text"))) if isinstance(record, Mapping) else 0
+        if size >= _SCAN_TEXT:
+            return
 
 
 @contextmanager
