@@ -11,6 +11,7 @@ from queryveil.cli.app import app
 from queryveil.demo.corpus import sample_rows
 from queryveil.encoders import DEFAULT_MODEL, Encoder, embed_public
 from queryveil.encoders.source import model_folder
+from queryveil.stores.base import Backend
 from queryveil.stores.snapshot import Snapshot
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -32,6 +33,30 @@ def sample(encoder):
     """The demo corpus under all-MiniLM-L6-v2."""
     rows = sample_rows()
     return Snapshot(replace(rows, vectors=embed_public(encoder, rows.texts, "document")))
+
+
+class Recorder(Backend):
+    """A store that notes every search, and can be made to fail or to cut its replies short."""
+
+    def __init__(self, backend):
+        self.backend, self.sent, self.error, self.cap = backend, [], None, None
+
+    def describe(self):
+        return self.backend.describe()
+
+    def scan(self):
+        return self.backend.scan()
+
+    def search(self, vector, limit):
+        self.sent.append((vector.tobytes(), limit))
+        if self.error:
+            raise self.error
+        return self.backend.search(vector, min(limit, self.cap or limit))
+
+
+@pytest.fixture
+def recorder(sample):
+    return Recorder(sample)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,9 @@
 import importlib
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 
@@ -44,6 +47,27 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, QueryveilWarning, stacklevel=level)
+
+
+_SHORTFALLS: ContextVar[list[str]] = ContextVar("what the caller of this search is to be told")
+
+
+def fall_short(message: str) -> None:
+    """Warn of something about one search, which its caller may hear even if others share the client."""
+    if (collected := _SHORTFALLS.get(None)) is not None:
+        collected.append(message)
+    warn(message)
+
+
+@contextmanager
+def collecting_shortfalls() -> Iterator[list[str]]:
+    """Of this thread alone, which `warnings.catch_warnings` cannot do."""
+    collected: list[str] = []
+    token = _SHORTFALLS.set(collected)
+    try:
+        yield collected
+    finally:
+        _SHORTFALLS.reset(token)
 
 
 def require(module: str, extra: str, feature: str) -> ModuleType:

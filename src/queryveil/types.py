@@ -17,12 +17,16 @@ Role: TypeAlias = Literal["query", "document"]
 
 @dataclass(frozen=True)
 class Hit:
-    """One search result. A higher `score` is better; scores compare only within one search."""
+    """One search result. A higher `score` is better; scores compare only within one search.
+
+    `similarity` is the cosine of the query and the row, which compares across the searches of one profile.
+    """
 
     id: str
     score: float
     text: str
     metadata: dict[str, Any] = field(default_factory=dict)
+    similarity: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

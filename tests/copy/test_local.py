@@ -7,9 +7,11 @@ from functools import cache
 import numpy as np
 import pytest
 
+from queryveil.core.conditions import parse
+from queryveil.core.fields import Fields
 from queryveil.core.similarity import nearest, unit
 from queryveil.local.codec import Codec, rotated
-from queryveil.local.fields import Fields, writing_fields
+from queryveil.local.fields import FieldFile, writing_fields
 from queryveil.local.vectors import VectorIndex, writing_vectors
 from queryveil.local.words import WordSearch, writing_words
 from queryveil.stores.filters import matches
@@ -97,15 +99,15 @@ def test_a_read_only_folder_is_searched_without_a_lock_in_it(words, monkeypatch,
 
 
 @pytest.mark.parametrize(
-    "where", [{"a": 1}, {"a": True}, {"a": ["1", 2.0]}, {"a": 1, "b\t": "x\ny"}, {"a": "tag"}, {"absent": 1}]
+    "where", [{"a": 1}, {"a": True}, {"a": ["1", 2.0]}, {"a": 1, "b": "x\ny"}, {"a": "tag"}, {"absent": 1}]
 )
 def test_a_filter_passes_the_rows_that_it_would_pass_one_by_one(tmp_path, where):
     values = [1, True, "1", 1.0, 2, None, ["tag", 1], {"deep": 1}]
-    metadata = [{}, *({"a": a} | extra for a in values for extra in ({}, {"b\t": "x\ny"}))]
+    metadata = [{}, *({"a": a} | extra for a in values for extra in ({}, {"b": "x\ny", "c\t": 1}))]
     with writing_fields(tmp_path / "fields") as add:
         for row, entry in enumerate(metadata):
             add(row, entry)
-    passing = Fields(tmp_path / "fields", len(metadata)).passing(where)
+    passing = Fields(len(metadata), FieldFile(tmp_path / "fields").field).passing(parse(where))
     assert passing.tolist() == [matches(entry, where) for entry in metadata]
 
 

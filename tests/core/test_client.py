@@ -98,7 +98,7 @@ def test_a_vector_stands_in_for_text(profile, sample, encoder):
         ("secret", {"k": 61}, "from 1 to 60"),
         ("secret", {"k": 2.5}, "whole number"),
         ("secret", {"rank": "best"}, "rank must"),
-        ("secret", {"where": {"a": {"$gt": 1}}}, "filter"),
+        ("secret", {"where": {"a": {"$near": 1}}}, "filter"),
     ],
     ids=lambda value: ascii(value)[:20],
 )

@@ -37,7 +37,11 @@ class TestStandardSuite(RetrieversIntegrationTests):
 async def test_documents_are_the_clients_hits(client):
     retriever = QueryveilRetriever(client=client, k=3, rank="vector")
     expected = [
-        Document(hit.text, id=hit.id, metadata=hit.metadata | {"queryveil_score": hit.score})
+        Document(
+            hit.text,
+            id=hit.id,
+            metadata=hit.metadata | {"queryveil_score": hit.score, "queryveil_similarity": hit.similarity},
+        )
         for hit in client.search(QUERY, 3, rank="vector")
     ]
     assert retriever.invoke(QUERY) == await retriever.ainvoke(QUERY) == expected
@@ -45,11 +49,53 @@ async def test_documents_are_the_clients_hits(client):
     assert narrowed == [expected[2]]
 
 
-def test_a_filter_under_langchains_name_is_refused_not_dropped(client):
-    with pytest.raises(InputError, match="not filter"):
-        QueryveilRetriever(client=client).invoke(QUERY, filter={"topic": "skin"})
-    with pytest.raises(ValidationError, match="search_kwargs"):
-        QueryveilRetriever(client=client, search_kwargs={"filter": {"topic": "skin"}})
+def ids(found):
+    return [each.id for each in found]
+
+
+@pytest.mark.parametrize(
+    ("search_type", "search_kwargs", "options"),
+    [
+        ("similarity", {"filter": {"title": {"$gt": "M"}}}, {"where": {"title": {"$gt": "M"}}}),
+        ("similarity_score_threshold", {"score_threshold": 0.4}, {"min_similarity": 0.4}),
+        ("mmr", {"fetch_k": 50, "lambda_mult": 0.25}, {"diversity": 0.75}),
+    ],
+)
+def test_search_type_and_search_kwargs_are_langchains(client, search_type, search_kwargs, options):
+    retriever = QueryveilRetriever(
+        client=client, search_type=search_type, search_kwargs={"k": 6} | search_kwargs
+    )
+    assert (
+        ids(retriever.invoke(QUERY))
+        == ids(client.search(QUERY, 6, **options))
+        != ids(client.search(QUERY, 6))
+    )
+    assert ids(retriever.batch([QUERY], k=1)[0]) == ids(client.search(QUERY, 1, **options))
+
+
+def test_mmr_chooses_among_fetch_k_rows(client):
+    found = QueryveilRetriever(client=client, search_type="mmr").invoke(QUERY, fetch_k=5, lambda_mult=0)
+    assert set(ids(found)) < set(ids(client.search(QUERY, 5)))
+
+
+@pytest.mark.filterwarnings("ignore:fewer than")
+def test_a_filter_does_not_replace_where(client):
+    first, second, third = (hit.metadata["title"] for hit in client.search(QUERY, 3))
+    retriever = QueryveilRetriever(client=client, where={"title": [first, second]})
+    found = retriever.invoke(QUERY, filter={"title": {"$in": [second, third]}})
+    assert [each.metadata["title"] for each in found] == [second]
+
+
+def test_an_option_that_would_do_nothing_is_refused_not_dropped(client):
+    with pytest.raises(InputError, match="not filters"):
+        QueryveilRetriever(client=client).invoke(QUERY, filters={"topic": "skin"})
+    for options, cause in [
+        ({"filter": {"topic": "skin"}}, "filter"),
+        ({"search_kwargs": {"lambda_mult": 0.5}}, "not lambda_mult"),
+        ({"search_type": "similarity_score_threshold"}, "score_threshold must be"),
+    ]:
+        with pytest.raises(ValidationError, match=cause):
+            QueryveilRetriever(client=client, **options)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from llama_index.core.llms import MockLLM
+from llama_index.core.postprocessor import SimilarityPostprocessor
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.schema import (
     IndexNode,
@@ -15,9 +16,10 @@ from llama_index.core.schema import (
     RelatedNodeInfo,
     TextNode,
 )
-from llama_index.core.vector_stores.utils import node_to_metadata_dict
+from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
+from llama_index.core.vector_stores.utils import build_metadata_filter_fn, node_to_metadata_dict
 
-from queryveil import Client
+from queryveil import Client, InputError
 from queryveil.integrations.llamaindex import QueryveilRetriever
 
 QUERY = "burning in my chest after meals"
@@ -30,8 +32,55 @@ def as_hits(nodes):
 async def test_nodes_are_the_clients_hits(client):
     options = {"k": 2, "rank": "vector", "where": {"topic": "digestion and kidneys"}}
     retriever = QueryveilRetriever(client, **options)
-    expected = [(hit.id, hit.score, hit.text, hit.metadata) for hit in client.search(QUERY, **options)]
+    expected = [(hit.id, hit.similarity, hit.text, hit.metadata) for hit in client.search(QUERY, **options)]
     assert as_hits(retriever.retrieve(QUERY)) == as_hits(await retriever.aretrieve(QUERY)) == expected
+
+
+def test_llamaindexs_cut_off_keeps_what_is_relevant_and_nothing_else(client):
+    retriever, cut_off = QueryveilRetriever(client), SimilarityPostprocessor(similarity_cutoff=0.35)
+    assert cut_off.postprocess_nodes(retriever.retrieve(QUERY))[0].node_id == "heartburn"
+    assert cut_off.postprocess_nodes(retriever.retrieve("offside rule in football")) == []
+    assert QueryveilRetriever(client, min_similarity=0.35).retrieve("offside rule in football") == []
+
+
+def one(key, operator, value=None):
+    return MetadataFilter(key=key, operator=operator, value=value)
+
+
+@pytest.mark.filterwarnings("ignore:fewer than")
+@pytest.mark.parametrize("condition", ["and", "or", "not"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        *(one("year", operator, 2021) for operator in ("==", "!=", ">", ">=", "<", "<=")),
+        *(one("year", operator, [2020, 2022]) for operator in ("in", "nin")),
+        *(one("tags", operator, ["a", "b"]) for operator in ("any", "all")),
+        one("tags", "contains", "b"),
+        one("tags", "is_empty"),
+    ],
+    ids=lambda test: test.operator.name,
+)
+def test_metadata_filters_pass_the_rows_that_llamaindex_passes(profile_dir, sample, test, condition):
+    years, tags = (
+        [{}, *({"year": y} for y in (2020, 2021, 2022))],
+        [{}, *({"tags": list(t)} for t in ("", "a", "ab", "bc"))],
+    )
+    metadata = {str(n): years[n % 4] | tags[n % 5] | {"odd": n % 3 % 2} for n in range(60)}
+    rows = [
+        {"id": id_, "text": "row", "metadata": entry, "vector": sample.vectors[0]}
+        for id_, entry in metadata.items()
+    ]
+    client = Client.open(profile_dir, store=SimpleNamespace(search=lambda *_: rows))
+    filters = MetadataFilters(filters=[test, one("odd", "==", 0)], condition=condition)
+    expected = set(filter(build_metadata_filter_fn(metadata.get, filters), metadata))
+    for given in (filters, MetadataFilters(filters=[filters, MetadataFilters(filters=[])])):
+        found = QueryveilRetriever(client, k=60, filters=given).retrieve(QUERY)
+        assert expected and {each.node_id for each in found} == expected
+
+
+def test_a_filter_that_cannot_be_translated_is_refused(client):
+    with pytest.raises(InputError, match="TEXT_MATCH is not supported"):
+        QueryveilRetriever(client, filters=MetadataFilters(filters=[one("title", "text_match", "Gout")]))
 
 
 def test_a_bundles_vector_is_used_only_when_it_has_no_text(client, sample):

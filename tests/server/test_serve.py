@@ -70,7 +70,7 @@ REFUSED = [
     ({"query": SECRET, "k": True}, "k: Input should be a valid integer"),
     ({"query": "flu", "k": SECRET}, "k: Input should be a valid integer"),
     ({"query": "flu", "rank": SECRET}, "rank: Input should be"),
-    ({"query": "flu", "where": {SECRET: {"$ne": SECRET}}}, "a filter's values"),
+    ({"query": "flu", "where": {SECRET: {"$near": SECRET}}}, "unknown operator"),
     (SECRET, "must be a JSON object"),
 ]
 

@@ -37,6 +37,12 @@ def command(
     k: Annotated[int, typer.Option("-k", help="Hits per query; at most the profile's fetch.")] = 10,
     rank: RankOption = "hybrid",
     where: Annotated[str | None, typer.Option(help="A JSON metadata filter, applied locally.")] = None,
+    min_similarity: Annotated[
+        float | None, typer.Option(help="Leave out rows whose cosine to the query is lower.")
+    ] = None,
+    diversity: Annotated[
+        float, typer.Option(help="From 0 to 1: prefer hits that differ from each other.")
+    ] = 0.0,
     explain: Annotated[
         bool, typer.Option("--explain", help="Show what is withheld and what would be sent. Nothing is sent.")
     ] = False,
@@ -61,7 +67,15 @@ def command(
                 heading = f"# {printable(query)}\n" if len(texts) > 1 else ""
                 print(found.to_json(query) if as_json else f"{heading}{found}")
             return
-        pages = client.search_many(texts, k, rank=rank, where=conditions, secrets=asked.secrets)
+        pages = client.search_many(
+            texts,
+            k,
+            rank=rank,
+            where=conditions,
+            secrets=asked.secrets,
+            min_similarity=min_similarity,
+            diversity=diversity,
+        )
     for query, hits in zip(texts, pages, strict=True):
         if as_json:
             print(results_json(query, hits))

@@ -6,7 +6,7 @@ No refusal quotes the value, which may be a query in the wrong place.
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -33,6 +33,11 @@ def parse_size(flag: str, size: object, others: str = "") -> int:
 def check_range(name: str, value: object, low: int, high: int, why: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high:,}{why}")
+
+
+def check_number(name: str, value: object, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -3,11 +3,14 @@
 import asyncio
 import warnings
 from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, Self
 
 from queryveil.client import Client
 from queryveil.core.cache import digest
+from queryveil.core.conditions import both
+from queryveil.core.limits import MAX_FETCH, check_number, check_range
 from queryveil.errors import InputError, QueryveilError, QueryveilWarning, StoreError, require
+from queryveil.ranking.diversity import Diversity
 from queryveil.types import Hit, Metric, Vector
 from queryveil.withholding import secrets_for_each, withhold
 
@@ -19,7 +22,7 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables.config import RunnableConfig, get_config_list, run_in_executor
 from langchain_core.tracers import LangChainTracer
 from langchain_core.vectorstores import VectorStore
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 __all__ = ["LangChainStore", "QueryveilRetriever"]
 
@@ -29,11 +32,13 @@ _Configs = RunnableConfig | list[RunnableConfig] | None
 class QueryveilRetriever(BaseRetriever):
     """Searches through `client`. `k`, `rank` and `where` are `Client.search`'s; `invoke` can replace each.
 
-    `secrets` are withheld from every query, and `invoke` and `batch` can add more.
-    A document has the row's id, text and metadata, and its score as the metadata `queryveil_score`.
+    `search_type` and `search_kwargs` are those of `VectorStore.as_retriever`; `invoke` can replace each of the
+    latter too. A hit passes both `where` and `filter`. `secrets` are withheld from every query, and `invoke`
+    and `batch` can add more. A document has the row's id, text and metadata, and the metadata
+    `queryveil_score` and `queryveil_similarity`.
     """
 
-    # LangChain's default drops an unknown argument, and a dropped `filter=` would return forbidden rows.
+    # LangChain's default drops an unknown argument, and a misplaced `filter=` would return forbidden rows.
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     client: Client
@@ -41,6 +46,13 @@ class QueryveilRetriever(BaseRetriever):
     rank: str = "hybrid"
     where: dict[str, Any] | None = None
     secrets: list[str] | None = Field(None, repr=False, exclude=True)
+    search_type: Literal["similarity", "similarity_score_threshold", "mmr"] = "similarity"
+    search_kwargs: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    @model_validator(mode="after")
+    def _refuse_unknown_options(self) -> Self:
+        self._options({})
+        return self
 
     def batch(
         self, inputs: list[str], config: _Configs = None, *, return_exceptions: bool = False, **overrides: Any
@@ -75,11 +87,9 @@ class QueryveilRetriever(BaseRetriever):
         self, queries: list[str], overrides: dict[str, Any], keep_going: bool = False
     ) -> list[list[Hit] | QueryveilError]:
         """Each query's hits, or its error. With `keep_going`, an unusable query does not stop the others."""
-        options: dict[str, Any] = {"k": self.k, "rank": self.rank, "where": self.where}
         overrides.pop("verbose", None)  # LangChain's own argument, which it passes on
         added = secrets_for_each(overrides.pop("secrets", None), len(queries))
-        if unknown := sorted(overrides.keys() - options.keys()):
-            raise InputError(f"the retriever takes k, rank, where and secrets, not {unknown[0]}")
+        options = self._options(overrides)
         secrets = [[*(self.secrets or ()), *some] for some in added]
         outcomes: dict[int, list[Hit] | QueryveilError] = {}
         for number, query in enumerate(queries if keep_going else ()):
@@ -90,13 +100,33 @@ class QueryveilRetriever(BaseRetriever):
                 outcomes[number] = error
         usable = [number for number in range(len(queries)) if number not in outcomes]
         try:
+            options["where"] = both(options["where"], options.pop("filter"))
             pages = self.client.search_many(
-                [queries[i] for i in usable], secrets=[secrets[i] for i in usable], **options | overrides
+                [queries[i] for i in usable], secrets=[secrets[i] for i in usable], **options
             )
             outcomes.update(zip(usable, pages, strict=True))
         except QueryveilError as error:
             outcomes.update(dict.fromkeys(usable, error))
         return [outcomes[number] for number in range(len(queries))]
+
+    def _options(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        """LangChain's names as `search_many`'s, but for `filter`."""
+        known = {"k": self.k, "rank": self.rank, "where": self.where, "filter": None, "score_threshold": None}
+        if self.search_type == "mmr":
+            known |= {"fetch_k": 20, "lambda_mult": 0.5}
+        options: dict[str, Any] = known | self.search_kwargs | overrides
+        if unknown := sorted(options.keys() - known.keys()):
+            raise InputError(
+                f"a {self.search_type} search takes {', '.join(known)} and secrets, not {unknown[0]}"
+            )
+        options["min_similarity"] = threshold = options.pop("score_threshold")
+        if threshold is not None or self.search_type == "similarity_score_threshold":
+            check_number("score_threshold", threshold, -1, 1)
+        if self.search_type == "mmr":
+            check_number("lambda_mult", options["lambda_mult"], 0, 1)
+            check_range("fetch_k", options["fetch_k"], 1, MAX_FETCH)
+            options["diversity"] = Diversity(1 - options.pop("lambda_mult"), options.pop("fetch_k"))
+        return options
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **overrides: Any
@@ -108,7 +138,15 @@ class QueryveilRetriever(BaseRetriever):
         if isinstance(outcome, QueryveilError):
             raise outcome
         return [
-            Document(hit.text, id=hit.id, metadata={**hit.metadata, "queryveil_score": hit.score})
+            Document(
+                hit.text,
+                id=hit.id,
+                metadata={
+                    **hit.metadata,
+                    "queryveil_score": hit.score,
+                    "queryveil_similarity": hit.similarity,
+                },
+            )
             for hit in outcome
         ]
 

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from queryveil.core.fields import Fields
 from queryveil.core.words import RULES, terms_remembering
 from queryveil.errors import ProfileError
 from queryveil.local.codec import Codec
-from queryveil.local.fields import Fields, writing_fields
+from queryveil.local.fields import FieldFile, writing_fields
 from queryveil.local.rows import Packed, Packer, RowFile, writing_rows
 from queryveil.local.vectors import VectorIndex, writing_vectors
 from queryveil.local.words import WordSearch, writing_words
@@ -96,7 +97,7 @@ class Edition:
         self.words = WordSearch(folder / "words")
         self.knows_passed = (folder / "passed.bin").exists()
         self.word_rules = int(settings["words"])
-        self.fields = Fields(folder / "fields.zst", self._count)
+        self.fields = Fields(self._count, FieldFile(folder / "fields.zst").field)
 
     def __len__(self) -> int:
         return self._count

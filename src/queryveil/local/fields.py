@@ -4,18 +4,16 @@ import json
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 
+from queryveil.core.fields import Field
 from queryveil.local.rows import to_bytes
-from queryveil.stores.base import Filter
-from queryveil.stores.filters import matches
 from queryveil.stores.nodes import CARRIED
-from queryveil.types import Mask
 
 
 @contextmanager
@@ -38,28 +36,19 @@ def writing_fields(path: Path) -> Iterator[Callable[[int, Mapping[str, Any]], No
             file.write(b"%s\t[[%s],%s,%s]\n" % (to_bytes(name), b",".join(values), *steps))
 
 
-class Fields:
-    """Read at the first filter. Every field is then held, so that what is in memory shows no filter."""
+class FieldFile:
+    """Unpacked at the first filter."""
 
-    def __init__(self, path: Path, count: int) -> None:
-        self._packed, self._count = path.read_bytes(), count
-        self._columns: dict[str, tuple[list[Any], NDArray[np.int32], NDArray[np.int32]]] | None = None
+    def __init__(self, path: Path) -> None:
+        self._packed = path.read_bytes()
 
-    def passing(self, where: Filter) -> Mask:
-        self._columns = self._read() if self._columns is None else self._columns
-        allowed = np.ones(self._count, dtype=bool)
-        for name, wanted in where.items():
-            passes = np.zeros(self._count, dtype=bool)
-            if name in self._columns:
-                values, rows, which = self._columns[name]
-                good = np.array([matches({name: value}, {name: wanted}) for value in values])
-                passes[rows[good[which]]] = True
-            allowed &= passes
-        return allowed
+    def field(self, name: str) -> Field | None:
+        return self._fields.get(name)
 
-    def _read(self) -> dict[str, tuple[list[Any], NDArray[np.int32], NDArray[np.int32]]]:
-        columns = {}
+    @cached_property
+    def _fields(self) -> dict[str, Field]:
+        fields = {}
         for line in zstandard.ZstdDecompressor().decompressobj().decompress(self._packed).splitlines():
             name, (values, rows, which) = map(json.loads, line.split(b"\t"))
-            columns[name] = (values, np.cumsum(rows, dtype=np.int32), np.cumsum(which, dtype=np.int32))
-        return columns
+            fields[name] = Field(values, np.cumsum(rows, dtype=np.int32), np.cumsum(which, dtype=np.int32))
+        return fields

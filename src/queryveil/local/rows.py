@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import zstandard
 
+from queryveil.core.fields import as_json
 from queryveil.core.forks import renew_after_fork
 from queryveil.types import Rows
 
@@ -55,7 +56,7 @@ class Packer:
 
 def to_bytes(value: object) -> bytes:
     """As JSON, in which a value of another kind, such as a date, becomes its text."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode(
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=as_json).encode(
         errors="surrogatepass"
     )
 

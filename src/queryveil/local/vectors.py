@@ -9,7 +9,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.core.similarity import similarities, top
+from queryveil.core.similarity import similarities, top, unit
 from queryveil.local.codec import Codec, rotated
 from queryveil.types import Indices, Mask, Matrix, Metric, Vector
 
@@ -33,7 +33,7 @@ def writing_vectors(folder: Path) -> Iterator[Callable[[NDArray[Any]], None]]:
 
 class VectorIndex:
     def __init__(self, folder: Path, codec: Codec, metric: Metric) -> None:
-        self._codec, self._metric = codec, metric
+        self._codec, self.metric = codec, metric
         self._signs, self._details, self._lengths = (
             _mapped(folder / f"{name}.bin", codec.dtype[name]) for name in _FILES
         )
@@ -60,20 +60,27 @@ class VectorIndex:
         """Cosine, dot product, or minus the distance."""
         return self._similarities(rotated(query), rows)
 
+    def cosines(self, query: Vector, rows: Indices) -> Vector:
+        return np.asarray(self.directions(rows) @ unit(rotated(query)))
+
+    def directions(self, rows: Indices) -> Matrix:
+        """At length 1, and rotated."""
+        return unit(self._codec.directions(self._signs[rows], self._details[rows]))
+
     def _similarities(self, turned: Vector, rows: Indices) -> Vector:
         directions = self._codec.directions(self._signs[rows], self._details[rows])
         # einsum gives a row the same bits wherever it stands, so that equal rows tie.
         along = np.einsum("ij,j->i", directions, turned) / np.sqrt(
             np.einsum("ij,ij->i", directions, directions)
         )
-        return similarities(self._in_metric(along, rows), turned, self._metric)
+        return similarities(self._in_metric(along, rows), turned, self.metric)
 
     def _in_metric(self, along: Vector, rows: Indices) -> Vector:
         """From the query's reach along each row's direction to a score in the metric's order."""
-        if self._metric == "cosine":
+        if self.metric == "cosine":
             return along
         lengths = self._lengths[rows]
-        return np.asarray(lengths * (along - lengths / 2 if self._metric == "l2" else along))
+        return np.asarray(lengths * (along - lengths / 2 if self.metric == "l2" else along))
 
     def _likely(self, turned: Vector, count: int, allowed: Mask | None) -> Indices:
         codec = self._codec
@@ -93,7 +100,7 @@ class VectorIndex:
 
     def _like_lengths(self) -> list[Indices]:
         """Signs say nothing of a vector's length. Where that counts, rows of like length are scanned apart."""
-        if self._metric == "cosine" or not len(self._lengths):
+        if self.metric == "cosine" or not len(self._lengths):
             return [np.arange(len(self._lengths))]
         ratio = max(self._lengths.max(), 1e-30) / max(self._lengths.min(), 1e-30)
         bands = int(min(_MOST_BANDS, 1 + np.log(ratio) / np.log(_BAND)))

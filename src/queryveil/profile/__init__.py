@@ -1,6 +1,6 @@
 """All that `fit` learned, and the part of a query's path that comes before the guard."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from queryveil import alignment, guards
 from queryveil.alignment import Alignment
-from queryveil.core.limits import check_choice, check_range, check_vectors
+from queryveil.core.conditions import Where, parse
+from queryveil.core.limits import check_choice, check_number, check_range, check_vectors
 from queryveil.core.parts import Saved, restore
 from queryveil.encoders import Encoder
 from queryveil.encoders.known import KnownRows
-from queryveil.errors import InputError, ProfileError, warn
+from queryveil.errors import InputError, ProfileError, fall_short
 from queryveil.guards import Guard
 from queryveil.profile import storage
 from queryveil.profile.landmarks import Landmarks
 from queryveil.profile.roster import Roster
 from queryveil.ranking import RANKS, Ranking
 from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder, default_cross_encoder
+from queryveil.ranking.diversity import Diversity
 from queryveil.ranking.lexicon import Lexicon
 from queryveil.stores.base import StoreInfo, StoreSettings
-from queryveil.stores.filters import check_filter
 from queryveil.types import Encoded, Matrix, Queries, Vector
 from queryveil.withholding import Secrets, Vocabulary, secrets_for_each, withhold
 
@@ -87,7 +88,7 @@ class Profile:
                 given[number] = self._as_vector(query, name)
         private = replace(self.encode(given), withheld=withheld)
         if private.cut:
-            warn(self._truncated(f"{private.cut} of {len(given)} queries were"))
+            fall_short(self._truncated(f"{private.cut} of {len(given)} queries were"))
         return private
 
     def whole(self, private: Queries, number: int) -> Encoded:
@@ -114,18 +115,37 @@ class Profile:
         check_vectors(exact, "the query's aligned vector")
         return Queries(texts, local, exact, cut)
 
-    def ranking(self, k: int, rank: str = "hybrid", where: Mapping[str, Any] | None = None) -> Ranking:
+    def ranking(
+        self,
+        k: int,
+        rank: str = "hybrid",
+        where: Where = None,
+        min_similarity: float | None = None,
+        diversity: float | Diversity = 0.0,
+    ) -> Ranking:
         """Check a search's options. Any model that they need is loaded now, before a request is sent."""
         check_range("k", k, 1, self.fetch, " (the profile's fetch)")
         check_choice("rank", rank, RANKS)
-        conditions = None if where is None else check_filter(where)
+        condition = parse(where)
+        if min_similarity is not None:
+            check_number("min_similarity", min_similarity, -1, 1)
+        varied = diversity if isinstance(diversity, Diversity) else Diversity(diversity)
+        check_number("diversity", varied.weight, 0, 1)
         if rank == "cross-encoder" and not (self.cross_encoder or self.guard.sends):
             raise InputError(
                 "this profile holds no cross-encoder, and a search from a copy downloads nothing: fit again "
                 f"with --cross-encoder {DEFAULT_CROSS_ENCODER}"
             )
         reader = (self.cross_encoder or default_cross_encoder()) if rank == "cross-encoder" else None
-        return Ranking(k, rank != "vector", reader, conditions, self.words_weight)
+        return Ranking(
+            k,
+            rank != "vector",
+            reader,
+            condition,
+            self.words_weight,
+            min_similarity,
+            varied if varied.weight else None,
+        )
 
     def _truncated(self, subject: str) -> str:
         return f"{subject} truncated to the encoder's {self.encoder.recipe.max_tokens} tokens"

@@ -20,6 +20,7 @@ class Explanation:
     request: Vector | str | None  # the cover text, or the vector to send: under a noisy guard, one draw of it
     anchor: int | None  # its place in the profile's table
     nearest: list[Landmark]  # the rows nearest to an anchor when it was fitted
+    scoped: bool = False  # those rows may be outside the scope, so none is shown
 
     def __str__(self) -> str:
         lines = {
@@ -30,17 +31,20 @@ class Explanation:
         shown = [f"{label + ':':<10}{printable(text)}" for label, text in lines.items()]
         rows = [f"{printable(row.title)}  ({printable(row.id)})" for row in self.nearest]
         shown += [f"{'' if number else 'Nearest:':<10}{row}" for number, row in enumerate(rows)]
-        if self.anchor is not None and not rows:
+        if self.anchor is not None and self.scoped:
+            shown.append("Nearest:  not shown, since they may be outside the scope")
+        elif self.anchor is not None and not rows:
             shown.append("Nearest:  this profile does not record its anchors' rows; fit it again to see them")
         return "\n".join(shown)
 
     def to_json(self, query: str) -> str:
         request = self.request if isinstance(self.request, str | None) else self.request.tolist()
         nearest = [row._asdict() for row in self.nearest]
-        return json.dumps({"query": query, **vars(self), "request": request, "nearest": nearest})
+        shown = {name: value for name, value in vars(self).items() if name != "scoped"}
+        return json.dumps({"query": query, **shown, "request": request, "nearest": nearest})
 
 
-def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
+def explain(profile: Profile, query: Query, secrets: Secrets, scoped: bool = False) -> Explanation:
     private, guard = profile.embed([query], secrets), profile.guard
     withheld = private.withheld[0].parts if private.withheld else []
     if not guard.sends:
@@ -66,5 +70,6 @@ def explain(profile: Profile, query: Query, secrets: Secrets) -> Explanation:
         f"{sends}, for {profile.fetch:,} rows",
         sent,
         request.key,
-        nearest,
+        [] if scoped else nearest,
+        scoped,
     )

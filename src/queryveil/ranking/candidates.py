@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
-from queryveil.stores.base import Filter
-from queryveil.types import Encoded, Indices, Rows, Vector
+from queryveil.core.conditions import Condition
+from queryveil.types import Encoded, Indices, Matrix, Rows, Vector
 
 
 class Scored(NamedTuple):
     """The rows that a query may be answered with, and a number per row for each way of matching."""
 
     similarities: Vector  # cosine, dot product, or minus the distance
+    cosines: Vector
     words: Vector | None  # BM25, if it was asked for
     take: Callable[[Indices], Rows]  # the rows at these positions
+    directions: Callable[[Indices], Matrix]  # their vectors, at length 1
     ids: Iterable[str]  # of every row that was looked at
 
 
@@ -23,5 +25,5 @@ class Candidates(Protocol):
     def shortfall(self) -> str:
         """What the caller should be told about these rows, or ""."""
 
-    def score(self, query: Encoded, where: Filter | None, *, words: bool) -> Scored:
+    def score(self, query: Encoded, where: Condition | None, *, words: bool) -> Scored:
         """Of the rows that pass `where`."""

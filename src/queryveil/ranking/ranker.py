@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from queryveil.core.conditions import Condition
 from queryveil.core.similarity import standardised, top
-from queryveil.errors import warn
+from queryveil.errors import fall_short
 from queryveil.ranking.candidates import Candidates, Scored
 from queryveil.ranking.cross_encoder import CrossEncoder
-from queryveil.stores.base import Filter
+from queryveil.ranking.diversity import Diversity
 from queryveil.stores.nodes import for_hit
-from queryveil.types import Encoded, Hit, Vector
+from queryveil.types import Encoded, Hit, Indices, Vector
 
 RANKS = ("vector", "hybrid", "cross-encoder")
 HYBRID_DEPTH = 100
@@ -35,35 +36,54 @@ class Ranking:
     k: int
     words: bool = True
     cross_encoder: CrossEncoder | None = None
-    where: Filter | None = None
+    where: Condition | None = None
     words_weight: float = 1.0  # where the vector's is 1
+    min_similarity: float | None = None
+    diversity: Diversity | None = None
 
     def page(self, candidates: Candidates, query: Encoded) -> Page:
         scored = candidates.score(query, self.where, words=self.words and bool(query.text))
-        reader = self.cross_encoder if query.text else None
-        scores = _fused(scored, self.words_weight)
-        best = top(scores, max(self.k, CROSS_ENCODER_DEPTH) if reader else self.k)
-        rows, scores = scored.take(best), scores[best]
-        if reader and len(best):
-            read = standardised(reader.scores(query.text, rows.texts[:CROSS_ENCODER_DEPTH]))
-            scores[: len(read)] += (read - read.min()) * scores[: len(read)].std()
-        hits = [
-            Hit(rows.ids[i], float(scores[i]), rows.texts[i], for_hit(rows.metadata[i]))
-            for i in top(scores, self.k).tolist()
-        ]
-        few = f"fewer than {self.k} of the rows at hand pass the filter, which is applied locally"
+        best, scores = self._best(scored, query)
+        cosines = scored.cosines[best].clip(-1, 1)
+        chosen: Indices | slice = slice(self.k)
+        if self.diversity and len(best):
+            pool = slice(max(self.k, self.diversity.pool))
+            chosen = self.diversity.choose(cosines[pool], scored.directions(best[pool]), self.k)
+        rows = scored.take(best[chosen])
+        columns = (scores[chosen].tolist(), rows.texts, map(for_hit, rows.metadata), cosines[chosen].tolist())
+        few = ""
+        if self.where and len(scored.cosines) < self.k:
+            few = f"fewer than {self.k} of the rows at hand pass the filter, which is applied locally"
         return Page(
-            hits,
-            scored.ids,
-            (query.shortfall, candidates.shortfall, few if self.where and len(hits) < self.k else ""),
+            list(map(Hit, rows.ids, *columns)), scored.ids, (query.shortfall, candidates.shortfall, few)
         )
+
+    def _best(self, scored: Scored, query: Encoded) -> tuple[Indices, Vector]:
+        """The rows that may become hits, best first, and their scores."""
+        reader = self.cross_encoder if query.text else None
+        depth = max(
+            self.k, CROSS_ENCODER_DEPTH if reader else 0, self.diversity.pool if self.diversity else 0
+        )
+        scores = _fused(scored, self.words_weight)
+        if self.min_similarity is None:
+            best = top(scores, depth)
+        else:
+            near = np.flatnonzero(scored.cosines.clip(-1, 1).astype(float) >= self.min_similarity)
+            best = near[top(scores[near], depth)]
+        scores = scores[best]
+        if not (reader and len(best)):
+            return best, scores
+        read = standardised(reader.scores(query.text, scored.take(best[:CROSS_ENCODER_DEPTH]).texts))
+        scores[: len(read)] += (read - read.min()) * scores[: len(read)].std()
+        order = top(scores, len(scores))
+        return best[order], scores[order]
 
 
 def report_shortfalls(pages: Sequence[Page]) -> None:
     """One warning of each kind for a whole batch."""
     for messages in zip(*(page.shortfalls for page in pages), strict=True):
         if message := next(filter(None, messages), ""):
-            warn(message)
+            fall_short(message)
 
 
 def _fused(scored: Scored, words_weight: float) -> Vector:

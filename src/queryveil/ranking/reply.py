@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from queryveil.core.similarity import row_terms, similarities
+from queryveil.core.conditions import Condition
+from queryveil.core.fields import Fields
+from queryveil.core.similarity import row_terms, similarities, unit
 from queryveil.core.words import WordIndex
 from queryveil.ranking.candidates import Scored
 from queryveil.ranking.lexicon import Lexicon
-from queryveil.stores.base import Filter
-from queryveil.stores.filters import matches
 from queryveil.types import Embedder, Encoded, Matrix, Metric, Rows, Vector
 
 
@@ -15,41 +15,54 @@ class Reply:
     """What scoring needs is worked out at its first use, and so never between two requests.
 
     Rows without vectors, from a store that keeps them to itself, are ranked in `encoder`'s own space.
-    `expected` is how many rows a whole reply has.
     """
 
     def __init__(
-        self, rows: Rows, metric: Metric, lexicon: Lexicon, encoder: Embedder, expected: int = 0
+        self, rows: Rows, metric: Metric, lexicon: Lexicon, encoder: Embedder, shortfall: str = ""
     ) -> None:
-        self.rows, self._lexicon, self._encoder = rows, lexicon, encoder
+        self.rows, self._lexicon, self._encoder, self.shortfall = rows, lexicon, encoder, shortfall
         self._metric: Metric = "cosine" if rows.vectors is None else metric
-        self._space: tuple[Matrix, Vector, Vector] | None = None
         self._words: WordIndex | None = None
-        short = f"the store returned {len(rows):,} of {expected:,} rows; run `queryveil check`"
-        self.shortfall = short if len(rows) < expected else ""
+        self._fields = Fields.of(rows.metadata)
+        self._space: tuple[Matrix, Vector, Vector, Vector] | None = None
         width = encoder.dimension if rows.vectors is None else rows.vectors.shape[-1]
         text = sum(map(len, rows.texts)) + WordIndex.size_for(rows.texts)
         # Roughly the bytes that it holds once it has been scored.
-        self.size = text + len(rows) * (4 * width + len(str(rows.metadata[:20])) // 20 + 400)
+        self.size = 1000 + text + len(rows) * (4 * width + len(str(rows.metadata[:20])) // 20 + 400)
 
-    def score(self, query: Encoded, where: Filter | None, *, words: bool) -> Scored:
+    def score(self, query: Encoded, where: Condition | None, *, words: bool) -> Scored:
         rows = self.rows
-        nearness = self._similarities(query) if len(rows) else np.empty(0, dtype=np.float32)
+        nearness, cosines = self._nearness(query) if len(rows) else np.empty((2, 0), dtype=np.float32)
         usable = np.isfinite(nearness)
         if where:
-            usable &= np.array([matches(metadata, where) for metadata in rows.metadata], dtype=bool)
+            usable &= self._fields.passing(where)
         kept = np.flatnonzero(usable)
         by_words = None
         if words:
             self._words = self._words or WordIndex(rows.texts, self._lexicon.rules)
             by_words = self._lexicon.scores(query.text, self._words)[kept]
-        return Scored(nearness[kept], by_words, lambda chosen: rows.take(kept[chosen].tolist()), rows.ids)
+        return Scored(
+            nearness[kept],
+            cosines[kept],
+            by_words,
+            lambda chosen: rows.take(kept[chosen].tolist()),
+            lambda chosen: unit(self._vectors()[0][kept[chosen]]),
+            rows.ids,
+        )
 
-    def _similarities(self, query: Encoded) -> Vector:
-        given = self.rows.vectors
+    def _nearness(self, query: Encoded) -> tuple[Vector, Vector]:
+        """In the store's metric, and as cosines."""
+        vectors, scale, bias, to_unit = self._vectors()
+        vector = query.local if self.rows.vectors is None else query.exact
+        products = vectors @ vector
+        cosines = similarities(products * to_unit, vector, "cosine")
+        if self._metric == "cosine":
+            return cosines, cosines
+        return similarities(products * scale + bias, vector, self._metric), cosines
+
+    def _vectors(self) -> tuple[Matrix, Vector, Vector, Vector]:
         if self._space is None:
+            given = self.rows.vectors
             vectors = self._encoder.encode(self.rows.texts, "document") if given is None else given
-            self._space = (vectors, *row_terms(vectors, self._metric))
-        vectors, scale, bias = self._space
-        vector = query.local if given is None else query.exact
-        return similarities((vectors @ vector) * scale + bias, vector, self._metric)
+            self._space = (vectors, *row_terms(vectors, self._metric), row_terms(vectors, "cosine")[0])
+        return self._space

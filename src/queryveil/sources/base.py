@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from queryveil.core.conditions import Condition
 from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
 from queryveil.errors import InputError
 from queryveil.guards.base import Request
@@ -40,12 +41,29 @@ class SourceOptions:
             raise InputError("the cache's size and expiry must be zero or more")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Scope:
+    """The rows that one caller may see. Each has its own cache entries, even if another has an equal condition."""
+
+    condition: Condition | None = None
+
+
+WHOLE = Scope()
+
+
 class Source(ABC):
     """Safe across threads and forks."""
 
     @abstractmethod
-    def fetch(self, plan: Sequence[Request]) -> Iterator[Group]:
-        """The rows for each request, in the plan's order. A group is given once all its rows are here."""
+    def fetch(self, plan: Sequence[Request], scope: Scope = WHOLE) -> Iterator[Group]:
+        """The rows for each request, in the plan's order. A group is given once all its rows are here.
+
+        Nothing that is kept for later lies outside `scope`. The rows given may: ranking applies it to them.
+        """
+
+    @abstractmethod
+    def forget(self, scope: Scope | None = None) -> None:
+        """Drop the replies that are kept for one scope, or for all."""
 
     @abstractmethod
     def probe(self) -> None:

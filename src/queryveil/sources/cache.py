@@ -5,11 +5,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import TypeAlias
 
 from cachetools import TTLCache
 
 from queryveil.core.forks import renew_after_fork
 from queryveil.ranking.reply import Reply
+from queryveil.sources.base import Scope
+
+Key: TypeAlias = tuple[Scope, int]  # and the request's place in the profile's table
 
 
 class ReplyCache:
@@ -21,12 +25,12 @@ class ReplyCache:
 
     def renew(self) -> None:
         self._lock = threading.Lock()
-        self._awaited: dict[int, Future[Reply]] = {}
-        self._kept: TTLCache[int, Reply] = TTLCache(
+        self._awaited: dict[Key, Future[Reply]] = {}
+        self._kept: TTLCache[Key, Reply] = TTLCache(
             self._room, self._seconds, time.monotonic, lambda reply: reply.size
         )
 
-    def get(self, key: int, send: Callable[[], Reply]) -> Reply:
+    def get(self, key: Key, send: Callable[[], Reply]) -> Reply:
         """The kept reply, or else `send()`. Threads that miss together share one request, and its failure.
 
         cachetools' own way would have them try in turn after a failure, and wait a time-out each.
@@ -42,7 +46,15 @@ class ReplyCache:
             except BaseException as error:
                 ours.set_exception(error)
             with self._lock, suppress(ValueError):  # raised for a reply that is larger than the whole cache
-                del self._awaited[key]
-                if ours.exception() is None:
-                    self._kept[key] = ours.result()
+                if self._awaited.get(key) is ours:
+                    del self._awaited[key]
+                    if ours.exception() is None:
+                        self._kept[key] = ours.result()
         return awaited.result()
+
+    def forget(self, scope: Scope | None = None) -> None:
+        """A reply that is on its way may be older than what the caller knows, so it is not kept or shared."""
+        with self._lock:
+            for held in (self._kept, self._awaited):
+                for key in [key for key in held if scope in (None, key[0])]:
+                    held.pop(key, None)

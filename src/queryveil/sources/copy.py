@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from queryveil.core.cache import revision
+from queryveil.core.conditions import Condition
 from queryveil.core.forks import renew_after_fork
 from queryveil.core.words import terms
 from queryveil.errors import ProfileError
@@ -14,8 +15,7 @@ from queryveil.local.edition import Edition
 from queryveil.local.home import Home
 from queryveil.ranking import Scored
 from queryveil.ranking.ranker import HYBRID_DEPTH
-from queryveil.sources.base import Group, Source
-from queryveil.stores.base import Filter
+from queryveil.sources.base import WHOLE, Group, Scope, Source
 from queryveil.types import Encoded, Indices
 
 
@@ -32,9 +32,12 @@ class Copy(Source):
     def renew(self) -> None:
         self._lock = threading.Lock()
 
-    def fetch(self, plan: Sequence[Request]) -> Iterator[Group]:
+    def fetch(self, plan: Sequence[Request], scope: Scope = WHOLE) -> Iterator[Group]:
         candidates = _Candidates(self._latest(), self._depth)
         yield [(request, candidates) for request in plan]
+
+    def forget(self, scope: Scope | None = None) -> None:
+        """It keeps no replies."""
 
     def probe(self) -> None:
         """Opening has found any damage, and a copy that is too old may be about to be synced."""
@@ -76,7 +79,7 @@ class _Candidates:
     def __init__(self, edition: Edition, depth: int) -> None:
         self._edition, self._depth = edition, depth
 
-    def score(self, query: Encoded, where: Filter | None, *, words: bool) -> Scored:
+    def score(self, query: Encoded, where: Condition | None, *, words: bool) -> Scored:
         edition = self._edition
         vector = query.local if edition.coding.reembedded else query.exact
         allowed = edition.fields.passing(where) if where else None
@@ -84,10 +87,13 @@ class _Candidates:
         if words:
             wanted = list(dict.fromkeys(terms(query.text, edition.word_rules)))
             rows, by_words = edition.words.scored(wanted, self._depth, allowed, rows)
+        nearness = edition.vectors.similarities(vector, rows)
         return Scored(
-            edition.vectors.similarities(vector, rows),
+            nearness,
+            nearness if edition.vectors.metric == "cosine" else edition.vectors.cosines(vector, rows),
             by_words,
             lambda chosen: edition.rows.take(rows[chosen].tolist()),
+            lambda chosen: edition.vectors.directions(rows[chosen]),
             self._ids(rows),
         )
 

@@ -30,10 +30,11 @@ class Follower:
         self._lock = threading.Lock()
 
     def now(self) -> Opened:
-        """A new profile comes with a new source, and so an empty cache. One that is refused is warned of once."""
+        """Any writing of the profile empties the cache. A new profile that is refused is warned of once."""
         with self._lock:
             folder = self._opened.profile.folder
             if folder and (found := revision(folder / storage.MANIFEST)) not in (None, self._revision):
+                self._opened.source.forget()
                 try:
                     refusal = self._reload()
                 except (QueryveilError, OSError) as error:

@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
 
+import numpy as np
+
+from queryveil.core.fields import Fields
 from queryveil.core.forks import renew_after_fork
 from queryveil.core.limits import check_vectors
 from queryveil.core.progress import track
@@ -14,7 +17,7 @@ from queryveil.guards.base import Request
 from queryveil.profile import Profile
 from queryveil.ranking.reply import Reply
 from queryveil.sources import log
-from queryveil.sources.base import Group, Source, SourceOptions
+from queryveil.sources.base import WHOLE, Group, Scope, Source, SourceOptions
 from queryveil.sources.cache import ReplyCache
 from queryveil.sources.holding import Held
 from queryveil.sources.opening import StoreArgument, is_object, open_store
@@ -40,17 +43,20 @@ class Remote(Source):
     def renew(self) -> None:
         self._lock = threading.Lock()
 
-    def fetch(self, plan: Sequence[Request]) -> Iterator[Group]:
+    def fetch(self, plan: Sequence[Request], scope: Scope = WHOLE) -> Iterator[Group]:
         """A group ends when its rows fill the room, which depends only on what the store itself sent."""
         held = Held(self._reply)
         for number, request in enumerate(track(plan, "Searching") if len(plan) > 1 else plan, 1):
-            send = partial(self._send, request)
-            held.add(request, send() if request.key is None else self._cache.get(request.key, send))
+            send = partial(self._ask, request, scope)
+            held.add(request, send() if request.key is None else self._cache.get((scope, request.key), send))
             if held.full or number == len(plan):
                 if self._options.hang_up:
                     self.close()
                 yield held
                 held = Held(self._reply)
+
+    def forget(self, scope: Scope | None = None) -> None:
+        self._cache.forget(scope)
 
     def probe(self) -> None:
         self._open().describe()
@@ -61,7 +67,18 @@ class Remote(Source):
         if backend is not None:
             backend.close()
 
-    def _send(self, request: Request) -> Reply:
+    def _ask(self, request: Request, scope: Scope) -> Reply:
+        rows, profile = self._send(request), self._profile
+        # Few rows may match a cover text, but some did when it was fitted.
+        expected = 1 if profile.info.takes_text else min(profile.fetch, profile.info.rows or 1)
+        # A count would be of other scopes' rows too.
+        count = "too few" if scope.condition else f"{len(rows):,} of {expected:,}"
+        shortfall = f"the store returned {count} rows; run `queryveil check`" if len(rows) < expected else ""
+        if scope.condition:
+            rows = rows.take(np.flatnonzero(Fields.of(rows.metadata).passing(scope.condition)).tolist())
+        return self._reply(rows, shortfall)
+
+    def _send(self, request: Request) -> Rows:
         """One request for the profile's fixed number of rows."""
         payload = request.payload
         if not isinstance(payload, CoverText):
@@ -73,19 +90,17 @@ class Remote(Source):
             self._record()
         rows = backend.send(payload, self._profile.fetch)
         if isinstance(payload, CoverText):
-            return self._reply(rows)
+            return rows
         if len(rows) and rows.vectors is not None and rows.vectors.shape[1] != len(payload):
             raise StoreError(
                 f"the collection has {rows.vectors.shape[1]} dimensions and the profile has {len(payload)}: "
                 "run fit on this collection"
             )
-        return self._reply(rows)
+        return rows
 
-    def _reply(self, rows: Rows) -> Reply:
+    def _reply(self, rows: Rows, shortfall: str) -> Reply:
         profile = self._profile
-        # Few rows may match a cover text, but some did when it was fitted.
-        expected = 1 if profile.info.takes_text else min(profile.fetch, profile.info.rows or 1)
-        return Reply(rows, profile.info.metric, profile.lexicon, self._row_encoder, expected)
+        return Reply(rows, profile.info.metric, profile.lexicon, self._row_encoder, shortfall)
 
     def _record(self) -> None:
         if self._options.log is not None:

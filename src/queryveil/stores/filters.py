@@ -1,4 +1,4 @@
-"""Metadata filters: checking one, and applying one on this machine."""
+"""A profile's server-side filter, which every store must be able to apply. A search's is in `core.conditions`."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,17 +12,22 @@ T = TypeVar("T")
 
 
 def check_filter(conditions: object) -> Filter:
-    """`conditions` as a `Filter`. An error quotes no part of it, since a query's own filter is private."""
+    """`conditions` as a `Filter`."""
     if not isinstance(conditions, Mapping):
         raise InputError('a filter must map metadata fields to values, as in {"year": [2023, 2024]}')
     checked: Filter = {}
     for name, wanted in conditions.items():
         if not isinstance(name, str) or not name or name.startswith("$") or not name.isprintable():
-            raise InputError("a filter's keys must be names of metadata fields; it has no operators")
+            raise InputError(
+                "a server-side filter's keys must be names of metadata fields; it has no operators"
+            )
         many = isinstance(wanted, list | tuple)
         values = list(wanted) if many else [wanted]
         if not values or not all(map(is_scalar, values)):
-            raise InputError("a filter's values must be strings, numbers, booleans, or lists of those")
+            raise InputError(
+                "a server-side filter has no operators: its values must be strings, numbers, booleans, or "
+                "lists of those"
+            )
         checked[name] = values if many else wanted
     return checked
 

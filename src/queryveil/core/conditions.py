@@ -1,0 +1,175 @@
+"""A search's filter, from the Mongo style that users write to a tree of tests. `core.fields` applies it.
+
+A filter is private: no error quotes a part of one, and no part has a repr.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from queryveil.errors import InputError
+
+MOST_DEPTH, MOST_CLAUSES = 20, 1000
+RANGES = ("$gt", "$gte", "$lt", "$lte")
+_UNKNOWN = (
+    "the filter has an unknown operator: a field takes $eq, $ne, $gt, $gte, $lt, $lte, $in, $nin and "
+    "$exists, and $and and $or join filters"
+)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Kind: TypeAlias = Literal["text", "number", "boolean", "instant", "null", "empty list"]
+
+
+class Value(NamedTuple):
+    """Values compare only with their own kind, so 1 equals 1.0, but not true or "1"."""
+
+    kind: Kind
+    content: Any = 0
+
+
+@dataclass(frozen=True, repr=False)
+class OneOf:
+    path: str
+    values: tuple[Value, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Range:
+    path: str
+    operator: str  # one of RANGES
+    bound: Value
+
+
+@dataclass(frozen=True, repr=False)
+class Exists:
+    path: str
+
+
+@dataclass(frozen=True, repr=False)
+class Not:
+    part: "Condition"
+
+
+@dataclass(frozen=True, repr=False)
+class AllOf:
+    parts: tuple["Condition", ...]
+
+
+@dataclass(frozen=True, repr=False)
+class AnyOf:
+    parts: tuple["Condition", ...]
+
+
+Test: TypeAlias = OneOf | Range | Exists
+Condition: TypeAlias = Test | Not | AllOf | AnyOf
+Where: TypeAlias = Mapping[str, Any] | Condition | None
+
+
+def parse(where: object) -> Condition | None:
+    """None for a filter that keeps every row."""
+    if where is None or isinstance(where, Condition):
+        return where
+    condition = _Parser().filter(where, MOST_DEPTH)
+    return condition if condition.parts else None
+
+
+def both(*filters: Where) -> Condition | None:
+    """What passes every one of the filters."""
+    parts = tuple(filter(None, map(parse, filters)))
+    return AllOf(parts) if len(parts) > 1 else next(iter(parts), None)
+
+
+def instant(moment: str | date) -> timedelta | None:
+    """The time since 1970 of a date, or of a text in ISO 8601. A day begins at midnight, and no zone is UTC."""
+    if isinstance(moment, str):
+        if not _DATE.match(moment):
+            return None
+        try:
+            moment = datetime.fromisoformat(moment)
+        except ValueError:
+            return None
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._clauses = 0
+
+    def filter(self, where: object, depth: int) -> AllOf:
+        if not isinstance(where, Mapping):
+            raise InputError('a filter must map metadata fields to values, as in {"year": [2023, 2024]}')
+        self._clauses += 1
+        if depth < 0 or self._clauses > MOST_CLAUSES:
+            raise InputError(
+                f"a filter may have {MOST_CLAUSES:,} clauses, nested {MOST_DEPTH} deep; $in takes any number "
+                "of values"
+            )
+        return AllOf(tuple(self._entry(name, wanted, depth) for name, wanted in where.items()))
+
+    def _entry(self, name: object, wanted: object, depth: int) -> Condition:
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise InputError("a filter's keys must be names of metadata fields, $and or $or")
+        if name in ("$and", "$or"):
+            if not isinstance(wanted, list | tuple) or not wanted or {} in wanted:
+                raise InputError(f"{name} takes a list of one or more filters, none of them empty")
+            return (AllOf if name == "$and" else AnyOf)(tuple(self.filter(w, depth - 1) for w in wanted))
+        if name.startswith("$"):
+            raise InputError(_UNKNOWN)
+        if isinstance(wanted, Mapping) and wanted:
+            return AllOf(tuple(field_test(name, *each) for each in wanted.items()))
+        values = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
+        if not values or any(value is None for value in values):  # most often a variable that was never set
+            raise InputError(
+                'a filter\'s value cannot be null or an empty list: write {"$eq": null} or {"$in": []} if you '
+                "mean that"
+            )
+        return field_test(name, "$in", values)
+
+
+def field_test(path: str, operator: object, operand: object) -> Condition:
+    match operator:
+        case "$eq":
+            return field_test(path, "$in", [operand])
+        case "$ne":
+            return Not(field_test(path, "$in", [operand]))
+        case "$nin":
+            return Not(field_test(path, "$in", operand))
+        case "$in":
+            if not isinstance(operand, list | tuple | set | frozenset):
+                raise InputError("$in and $nin take a list of values")
+            found = OneOf(path, tuple(map(_value, operand)))
+            return AnyOf((found, Not(Exists(path)))) if Value("null") in found.values else found
+        case "$exists":
+            if not isinstance(operand, bool):
+                raise InputError("$exists takes true or false")
+            return Exists(path) if operand else Not(Exists(path))
+        case str() if operator in RANGES:
+            bound = _value(operand)
+            if bound.kind in ("null", "boolean"):
+                raise InputError(f"{operator} takes a number, a date or a text")
+            moment = instant(bound.content) if bound.kind == "text" else None
+            return Range(path, operator, bound if moment is None else Value("instant", moment))
+    raise InputError(_UNKNOWN)
+
+
+def _value(operand: object) -> Value:
+    match operand:
+        case None:
+            return Value("null")
+        case bool():
+            return Value("boolean", operand)
+        case str():
+            return Value("text", operand)
+        case int():
+            return Value("number", operand)
+        case float() if math.isfinite(operand):
+            return Value("number", operand)
+        case date():
+            return Value("instant", instant(operand))
+    raise InputError("a filter's values must be strings, numbers, booleans, dates, or lists of those")
