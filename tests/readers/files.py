@@ -74,6 +74,13 @@ def as_pdf(sections, **options):
     return stream.getvalue()
 
 
+def styled(markup):
+    """A PDF of one paragraph, in ReportLab's markup."""
+    stream = io.BytesIO()
+    platypus.SimpleDocTemplate(stream).build([platypus.Paragraph(markup)])
+    return stream.getvalue()
+
+
 def turned(pdf, drawn, shown):
     """With its text drawn so many degrees to the left, on pages that are shown so many to the right."""
     file, stream = pypdfium2.PdfDocument(pdf), io.BytesIO()

@@ -23,6 +23,7 @@ from tests.readers.files import (
     as_pdf,
     as_word,
     saved,
+    styled,
     turned,
     typeset,
     with_runs,
@@ -178,6 +179,22 @@ def test_a_pdfs_broken_words_are_mended(read):
     lines = ["Long-term care of hyper-", "tension needs a long-", "term plan, and anti-", "TNF drugs do not."]
     (text,) = read("a.pdf", typeset(lines)).texts
     assert text == "Long-term care of hypertension needs a long-term plan, and anti-TNF drugs do not."
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("Under 10<super>9</super>/l, or 10<super>-3</super> of 109", "Under 10^9/l, or 10^-3 of 109"),
+        (
+            "Give it.<br/>Use colchicine<super>12,13</super><br/>Then rest.",
+            "Give it. Use colchicine^12,13 Then rest.",
+        ),
+        ("<super>1</super>Halve it, as B12 and H<sub>2</sub>O", "1 Halve it, as B12 and H2O"),
+    ],
+)
+def test_a_pdfs_raised_numbers_stay_apart_from_their_neighbours(read, markup, text):
+    (found,) = read("a.pdf", styled(markup)).texts
+    assert found.replace("\n", " ") == text
 
 
 def test_a_pdfs_running_header_stays_once_and_its_page_numbers_go(read):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,9 @@ pdfium = require("pypdfium2", "documents", "Reading PDF files")
 
 _BREAK = "\ufffe"  # PDFium joins a word that a hyphen broke at a line's end, and leaves this in its place
 _BROKEN_WORD = re.compile(r"(?<!\w)(\w*+)\ufffe\n?(\w*)")
+_AT_A_NUMBER = re.compile(r"(?<=\S)(?=[-−]?\d)")
+_NOTE = re.compile(r"\d+(?=[^\W\d])")  # a footnote's number, set close before its first word
+_RAISED, _ONE_LINE, _SPACE = 0.15, 0.7, 0.15  # times the size of the type
 _HEADING_SIZE = 1.08  # times the size of the body's type
 _PARAGRAPH_GAP = 1.25  # times the usual distance between lines
 _LONGEST_HEADING = 150
@@ -55,15 +58,62 @@ def read(path: Path) -> Document:
 def _page(page: Any) -> tuple[list[_Line], bool]:
     """A page's lines, and whether it has a picture in place of any."""
     with closing(page), closing(_upright_text(page)) as characters:
-        text = characters.get_text_range().replace(_BREAK, _BREAK + "\n")
-        lines, offset = [], 0
-        for line in text.split("\n"):
-            if as_seen(line).strip():
-                ends = (len(line) - len(line.lstrip()), len(line.rstrip().removesuffix(_BREAK)) - 1)
-                first, last = (_setting(characters, offset + _units(line[:end])) for end in ends)
-                lines.append(_Line(line.strip(), min(first[0], last[0]), first[1] and last[1], first[2]))
-            offset += _units(line) + (not line.endswith(_BREAK))
+        lines = [_line(characters, *each) for each in _lines(characters) if as_seen(each[0]).strip()]
         return lines, not lines and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
+
+
+def _lines(characters: Any) -> Iterator[tuple[str, list[int]]]:
+    """Each line, and where its characters are in PDFium's text, which also breaks at a raised or lowered one."""
+    line, offsets, offset = "", list[int](), 0
+    for part in characters.get_text_range().replace(_BREAK, _BREAK + "\n").split("\n"):
+        *places, end = accumulate((1 + (ord(each) > 0xFFFF) for each in part), initial=offset)
+        offset = end + (not part.endswith(_BREAK))
+        if not (shown := part.strip()):
+            continue
+        places = places[len(part) - len(part.lstrip()) :][: len(shown)]
+        gap = None if not line or line.endswith(_BREAK) else _gap(characters, offsets[-1], places[0])
+        if gap is None:
+            yield line, offsets
+            line, offsets = shown, places
+        else:
+            line, offsets = line + gap + shown, offsets + offsets[-1:] * len(gap) + places
+    yield line, offsets
+
+
+def _gap(characters: Any, left: int, right: int) -> str | None:
+    """What stands between two characters of one line: nothing or a space. None if they are not of one line."""
+    (size, _, height), (next_size, _, next_height) = _setting(characters, left), _setting(characters, right)
+    if abs(height - next_height) >= _ONE_LINE * (size := max(size, next_size)):
+        return None
+    a, b = (
+        characters.get_charbox(pdfium.raw.FPDFText_GetCharIndexFromTextIndex(characters, at), loose=True)
+        for at in (left, right)
+    )
+    apart = max(a[0] - b[2], b[0] - a[2], a[1] - b[3], b[1] - a[3]) / size
+    return None if apart > 1 else " " * (apart > _SPACE)
+
+
+def _line(characters: Any, text: str, offsets: list[int]) -> _Line:
+    """A raised number gets a "^", as in HTML: or ten to the sixth would read as 106, and a citation join a word."""
+
+    def setting(at: int) -> tuple[float, bool, float]:
+        return _setting(characters, offsets[at])
+
+    def is_raised(at: int, beside: int) -> bool:
+        (size, _, height), (usual, _, baseline) = setting(at), setting(beside)
+        return size < usual and height - baseline > _RAISED * usual
+
+    start, end = 0, len(text.removesuffix(_BREAK)) - 1
+    cuts = [
+        found.start() for found in _AT_A_NUMBER.finditer(text) if is_raised(found.start(), found.start() - 1)
+    ]
+    marked = "^".join(text[a:b] for a, b in pairwise([0, *cuts, len(text)]))
+    if cuts and is_raised(end, cuts[-1] - 1):
+        end = cuts[-1] - 1
+    if (note := _NOTE.match(text)) and is_raised(start, note.end()):
+        start, marked = note.end(), f"{note[0]} {marked.removeprefix(note[0])}"
+    first, last = setting(start), setting(end)
+    return _Line(marked, min(first[0], last[0]), first[1] and last[1], first[2])
 
 
 def _upright_text(page: Any) -> Any:
@@ -84,10 +134,6 @@ def _turn(characters: Any, index: int) -> int:
     matrix = pdfium.raw.FS_MATRIX()
     pdfium.raw.FPDFText_GetMatrix(characters, index, matrix)
     return round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) % 4 * 90
-
-
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
 
 
 def _setting(characters: Any, offset: int) -> tuple[float, bool, float]:
