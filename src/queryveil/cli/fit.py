@@ -89,6 +89,12 @@ def command(
     cross_encoder: Annotated[
         str | None, _option(_MODEL, "A cross-encoder to keep in the profile, for --rank cross-encoder.")
     ] = None,
+    precision: Annotated[
+        str | None,
+        _option(
+            _MODEL, "int8 or float32: how the models run.", "int8 for anchors and copies, if it loses little"
+        ),
+    ] = None,
     query_prefix: Annotated[str | None, _option(_MODEL, "In place of the model's own.")] = None,
     document_prefix: Annotated[str | None, _option(_MODEL, "In place of the model's own.")] = None,
     device: Annotated[str | None, _option(_MODEL, "Where to embed and train: cpu, cuda, …", "cpu")] = None,

@@ -26,6 +26,9 @@ def command(
     ] = None,
     metric: Annotated[str, typer.Option(help="cosine, dot or l2.")] = "cosine",
     device: DeviceOption = "cpu",
+    precision: Annotated[
+        str, typer.Option(help="float32, or int8 to embed sooner and a little less exactly.")
+    ] = "float32",
     update: Annotated[
         bool,
         typer.Option("--update", help="Write only new and changed rows, and remove those that are gone."),
@@ -46,6 +49,7 @@ def command(
         vectors=vectors,
         metric=cast(Metric, metric),
         device=device,
+        precision=precision,
         update=update,
         force=force,
     )

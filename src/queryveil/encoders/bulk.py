@@ -40,15 +40,16 @@ class DeviceEncoder:
         return np.asarray(vectors, dtype=np.float32)
 
 
-def load_embedder(model: str | Path, device: str = "cpu") -> Embedder:
+def load_embedder(model: str | Path, device: str = "cpu", precision: str = "float32") -> Embedder:
+    """Eight bits are for the processor alone."""
     if device == "cpu":
-        return Encoder.load(model)
+        return Encoder.load(model).quantised() if precision == "int8" else Encoder.load(model)
     name = full_name(model)
     return DeviceEncoder(name, read_recipe(name, model_folder(name))[0], device)
 
 
 def on_device(encoder: Encoder, device: str) -> Embedder:
-    """`encoder`, or its twin on `device`. One that came from a profile has only its ONNX form."""
+    """`encoder`, or its twin on `device`. One from a profile, or in eight bits, has only its ONNX form."""
     if device == "cpu" or encoder.source is None:
         return encoder
     twin = DeviceEncoder(encoder.source, encoder.recipe, device)

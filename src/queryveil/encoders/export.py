@@ -11,7 +11,6 @@ from queryveil.errors import ModelError, one_line, require
 def export_onnx(name: str, task: Literal["encoder", "classifier"], target: Path) -> None:
     feature = f"{name} has no ready ONNX file, and exporting one"
     library = require("sentence_transformers", "train", feature)
-    require("onnx", "train", feature)
     transformers = require("transformers", "train", feature)
     transformers.logging.disable_progress_bar()
     say(f"Exporting {name} to ONNX (once)")

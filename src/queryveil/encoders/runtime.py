@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,10 @@ from queryveil.errors import ModelError, one_line
 
 GRAPH, TOKENIZER = "model.onnx", "tokenizer.json"
 
+Precision: TypeAlias = Literal["int8", "float32"]
+KINDS: dict[str, Precision] = {"onnx": "float32", "onnx-int8": "int8"}  # as a profile names them
+PRECISIONS = ("int8", "float32")
+
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 _TOKENS_PER_BATCH = 768
 
@@ -20,17 +24,20 @@ _TOKENS_PER_BATCH = 768
 class Network:
     """A tokenizer and an ONNX graph, and any other `files` that hold its weights. Safe across threads."""
 
-    def __init__(self, files: Mapping[str, bytes], max_tokens: int) -> None:
+    def __init__(self, files: Mapping[str, bytes], max_tokens: int, precision: Precision = "float32") -> None:
         # Some builds of ONNX Runtime report usage to their maker, which would show when you search.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        self.files = dict(files)
+        self.files, self.max_tokens, self.precision = dict(files), max_tokens, precision
+        self.kind = next(kind for kind, its in KINDS.items() if its == precision)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        # The fused operator is ten times slower than its parts. Float32 keeps it, and so its exact rounding.
+        unfused = ["SkipLayerNormFusion"] if precision == "int8" else []
         try:
             if names := [name for name in files if name not in (GRAPH, TOKENIZER)]:
                 buffers = [np.frombuffer(files[name], dtype=np.uint8) for name in names]
@@ -38,7 +45,7 @@ class Network:
                     names, buffers, list(map(len, buffers))
                 )
             self._session = onnxruntime.InferenceSession(
-                files[GRAPH], options, providers=["CPUExecutionProvider"]
+                files[GRAPH], options, providers=["CPUExecutionProvider"], disabled_optimizers=unfused
             )
             self.tokenizer = Tokenizer.from_buffer(files[TOKENIZER])
         except Exception as error:
@@ -54,27 +61,32 @@ class Network:
         """Yield each encoding's position and output.
 
         Only texts of equal length share a batch. With no padding, a text gives the same bits alone and in
-        company, so the other queries in a batch cannot change which anchor it is sent to.
+        company, so the other queries in a batch cannot change which anchor it is sent to. In eight bits
+        a batch would be rounded on one scale, so each text is run alone.
         """
         by_length = defaultdict(list)
         for position, encoding in enumerate(encodings):
             by_length[len(encoding)].append(position)
         for length, positions in by_length.items():
-            step = max(1, _TOKENS_PER_BATCH // max(1, length))
+            step = 1 if self.precision == "int8" else max(1, _TOKENS_PER_BATCH // max(1, length))
             for start in range(0, len(positions), step):
                 batch = positions[start : start + step]
-                yield from zip(batch, self._run([encodings[i] for i in batch]), strict=True)
+                yield from zip(batch, self._run([encodings[i] for i in batch], self._output)[0], strict=True)
 
-    def _run(self, encodings: Sequence[Any]) -> Any:
+    def outputs(self, encoding: Any) -> Any:
+        """Every output of the graph, for one text."""
+        return self._run([encoding], None)
+
+    def _run(self, encodings: Sequence[Any], outputs: list[str] | None) -> Any:
         ids = np.array([encoding.ids for encoding in encodings], dtype=np.int64)
         feed = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.array([encoding.type_ids for encoding in encodings], dtype=np.int64),
-            "position_ids": np.tile(np.arange(ids.shape[1], dtype=np.int64), (len(ids), 1)),
+            "position_ids": np.arange(ids.shape[1], dtype=np.int64)[None].repeat(len(ids), axis=0),
         }
         try:
-            return self._session.run(self._output, {name: feed[name] for name in self.inputs})[0]
+            return self._session.run(outputs, {name: feed[name] for name in self.inputs})
         except Exception as error:
             # The runtime's own message can quote token ids, so only its kind is passed on.
             raise ModelError(f"the model failed to run ({type(error).__name__})") from None

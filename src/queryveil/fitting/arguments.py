@@ -6,6 +6,7 @@ from typing import get_args
 
 from queryveil import guards
 from queryveil.core.limits import MAX_FETCH, check_choice, check_range
+from queryveil.encoders import PRECISIONS
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import KINDS
 from queryveil.fitting.alignment.options import HIDDEN_LAYERS
@@ -50,6 +51,8 @@ def check_settings(settings: FitSettings) -> None:
         check_range("fetch", settings.fetch, 1, MAX_FETCH)
     if settings.align is not None:
         check_choice("align", settings.align, KINDS)
+    if settings.precision is not None:
+        check_choice("precision", settings.precision, PRECISIONS)
     if settings.metric is not None:
         check_choice("metric", settings.metric, get_args(Metric))
     settings.align_options()

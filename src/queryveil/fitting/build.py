@@ -16,6 +16,7 @@ from queryveil.fitting.earlier import record
 from queryveil.fitting.fields import describe_fields, field_caveats, with_text_pinned
 from queryveil.fitting.guards import fitting_for
 from queryveil.fitting.guards.base import GuardFitting
+from queryveil.fitting.precision import describe_precision, matched
 from queryveil.fitting.providers import buy_vectors, provider_name
 from queryveil.fitting.refit import Settled, settle
 from queryveil.fitting.report import FitReport
@@ -58,6 +59,7 @@ def fit(
     tau: float | None = None,
     seed: int | None = None,
     cross_encoder: str | Path | None = None,
+    precision: str | None = None,
     query_prefix: str | None = None,
     document_prefix: str | None = None,
     metric: Metric | None = None,
@@ -75,7 +77,7 @@ def fit(
     `texts` is a file or a list. The provider may see `texts`, so they must not be private queries.
 
     With no `store`, the profile in `out` is fitted again with all its settings but those given. With its
-    own `store`, only its collection, fields, metric, filter, model, `keep` and `withhold` are inherited;
+    own `store`, only its collection, fields, metric, filter, model, precision, `keep` and `withhold` are inherited;
     `filter={}` and `keep="none"` clear theirs.
 
     Raises `InputError`, `ModelError`, `StoreError`, `ProviderError` or `ProfileError`; a profile that was
@@ -102,6 +104,9 @@ def _fit(settled: Settled, out: Path) -> FitReport:
         encoder, cross_encoder = settled.encoder(), settled.cross_encoder()
         reading, fetch = Reading(backend), settings.fetch or fitting.default_fetch
         found = _survey(settled, fitting, backend, info, encoder, texts, reading, budget)
+        encoder = found.chosen.encoder
+        if cross_encoder and encoder.precision == "int8":
+            cross_encoder = matched(cross_encoder, found.snapshot, found.test.texts, found.test.exact)
         fitted = fitting.fit(found)
         withholds = withhold == "auto" and fitted.guard.sends
         draft = Profile(
@@ -123,6 +128,7 @@ def _fit(settled: Settled, out: Path) -> FitReport:
         *settled.notes,
         describe_fields(layout),
         f"Alignment: {draft.alignment.kind}. {found.fitted.reason}",
+        describe_precision(encoder, cross_encoder, found.chosen.reason),
     ]
     caveats = [*field_caveats(layout, found.snapshot, info.rows), *done.caveats]
     done = replace(done, profile=done.profile.save(out), caveats=caveats)
@@ -163,5 +169,6 @@ def _survey(
         scan=reading.scan,
         budget=budget,
         known=settled.known_rows(encoder),
+        precision=settings.precision or fitting.default_precision,
         covers=fitting.covers_to_send() if info.takes_text else 0,
     )

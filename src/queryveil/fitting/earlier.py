@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from queryveil.core.parts import Saved
+from queryveil.encoders.runtime import KINDS
 from queryveil.encoders.source import full_name
 from queryveil.errors import ProfileError
 from queryveil.fitting.settings import DEFAULTS, FitSettings
@@ -12,8 +13,9 @@ from queryveil.profile import storage
 
 STORE_FLAGS = ("collection", "filter", "metric", "text_field", "vector_field")
 PREFIX_FLAGS = ("query_prefix", "document_prefix")
+MODEL_FLAGS = (*PREFIX_FLAGS, "precision")  # they go when the model does
 # The profile holds these in its own right, the store without its password. A new table is asked for each time.
-_UNRECORDED = ("store", *STORE_FLAGS, *PREFIX_FLAGS, "cross_encoder", "new_anchors")
+_UNRECORDED = ("store", *STORE_FLAGS, *MODEL_FLAGS, "cross_encoder", "new_anchors")
 _LOST = "given_from_python"
 
 
@@ -70,6 +72,7 @@ class Earlier:
             **{name: store[name] for name in STORE_FLAGS},
             "model": encoder["name"],
             **{name: encoder[name] for name in PREFIX_FLAGS},
+            "precision": KINDS.get(self.outlines["encoder"].kind),
             **recorded,
         }
         if not self.recorded:

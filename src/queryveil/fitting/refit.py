@@ -15,7 +15,7 @@ from queryveil.encoders.known import KnownRows
 from queryveil.encoders.source import full_name
 from queryveil.errors import InputError, ModelError, ProfileError, warn
 from queryveil.fitting.arguments import ignored_flags
-from queryveil.fitting.earlier import PREFIX_FLAGS, STORE_FLAGS, Earlier
+from queryveil.fitting.earlier import MODEL_FLAGS, PREFIX_FLAGS, STORE_FLAGS, Earlier
 from queryveil.fitting.guards import fitting_for
 from queryveil.fitting.same_store import same_store
 from queryveil.fitting.settings import DEFAULTS, FitSettings, flag
@@ -23,7 +23,7 @@ from queryveil.guards import CopyGuard
 from queryveil.profile import storage
 from queryveil.ranking.cross_encoder import CrossEncoder
 
-INHERITED = (*STORE_FLAGS, "model", *PREFIX_FLAGS, "keep", "withhold")
+INHERITED = (*STORE_FLAGS, "model", *MODEL_FLAGS, "keep", "withhold")
 """What a refit takes over when `--store` names the profile's own store. With no `--store` it takes all."""
 
 
@@ -48,15 +48,20 @@ class Settled:
             if not has_source:
                 raise ProfileError(f"{error}, with --model") from None
             return Encoder.load(model, **prefixes)
+        if own.precision == "int8" and self.settings.precision == "float32":
+            if not has_source:
+                raise InputError("the profile holds its model only in eight bits: pass --model")
+            return Encoder.load(model, **prefixes)
         recipe = own.recipe.model_copy(update=prefixes)
-        return own if recipe == own.recipe else Encoder(recipe, own.weights, own.network)
+        return own if recipe == own.recipe else own.with_recipe(recipe)
 
     def known_rows(self, encoder: Encoder) -> KnownRows | None:
         """The rows that the earlier profile has embedded, if it did so with this very encoder."""
         if self.earlier is None or "known_rows" not in self.earlier.outlines:
             return None
-        with suppress(ProfileError):
-            if Encoder.restore(self.earlier.part("encoder")).fingerprint == encoder.fingerprint:
+        with suppress(ProfileError, ModelError):
+            own = Encoder.restore(self.earlier.part("encoder"))
+            if own.fingerprint == (encoder.quantised() if own.precision == "int8" else encoder).fingerprint:
                 return KnownRows.load(self.earlier.part("known_rows"))
         return None
 
@@ -80,7 +85,7 @@ def settle(arguments: dict[str, Any], out: Path) -> Settled:
         before = _settings_of(earlier)
         offered = _inherited(before, given) if "store" in given else _repeated(earlier, before, given)
         if "model" in given and not _same_model(given["model"], before["model"]):
-            offered = {name: value for name, value in offered.items() if name not in PREFIX_FLAGS}
+            offered = {name: value for name, value in offered.items() if name not in MODEL_FLAGS}
         if "filter" in before and "filter" not in offered | given:
             cautions.append(
                 f"the profile had {_spelled('filter', before['filter'])}, which is dropped, since this is "

@@ -30,6 +30,7 @@ class FitSettings:
     model: str | Path = DEFAULT_MODEL
     query_prefix: str | None = None
     document_prefix: str | None = None
+    precision: str | None = None  # None leaves it to the guard
     cross_encoder: str | Path | None = None
     texts: str | Path | Sequence[str] | None = None
     device: str = "cpu"

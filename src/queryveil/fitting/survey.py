@@ -14,6 +14,7 @@ from queryveil.encoders.known import KnownRows
 from queryveil.errors import InputError
 from queryveil.fitting.alignment import AlignOptions, FittedAlignment, Pairs, fit_alignment
 from queryveil.fitting.fetch import probe_cap, rows_in_sample, settle_fetch
+from queryveil.fitting.precision import Chosen, choose_precision
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import Guard
 from queryveil.profile import Canaries
@@ -43,6 +44,7 @@ class Survey:
     fetch: int
     note: str
     fitted: FittedAlignment
+    chosen: Chosen  # the encoder, in its precision
     embedder: Embedder  # texts to the store's space
     snapshot: Snapshot
     fetch_in_snapshot: int
@@ -107,11 +109,12 @@ def survey(
     budget: Budget,
     covers: int = 0,
     known: KnownRows | None = None,
+    precision: str = "float32",
 ) -> Survey:
     """`align` is the kind of map to fit, or a map to keep. `scan` stands in for the backend's own.
 
     `backend` is metered by `budget`, out of which about `covers` cover texts are still to be sent. Rows
-    that are `known` are not embedded again.
+    that are `known` are not embedded again. An `encoder` in float32 ends up in `precision`.
     """
     dimension = info.dimension or (bought.vectors.shape[1] if bought else encoder.dimension)
     info = info.model_copy(update={"dimension": dimension})
@@ -154,7 +157,10 @@ def survey(
     queries, sources = pseudo_queries(snapshot.rows, _TEST_QUERIES, _TEST_SEED + options.seed)
     if not queries:
         raise InputError("the collection's rows have no text; name the field that holds it with --text-field")
-    exact, in_snapshot = embedder.encode(queries), fetch
+    chosen = choose_precision(precision, encoder, fitted.alignment, snapshot, queries)
+    if chosen.encoder is not encoder and options.device == "cpu":
+        embedder = Aligned(chosen.encoder, fitted.alignment)
+    exact, in_snapshot = chosen.exact, fetch
     test = RecallTest(queries, exact, backend, info, snapshot, frugal=budget.limited)
     if snapshot.sampled and not info.takes_text:
         in_snapshot = rows_in_sample(backend, snapshot, exact, fetch, budget)
@@ -166,6 +172,7 @@ def survey(
         fetch,
         note,
         fitted,
+        chosen,
         embedder,
         snapshot,
         in_snapshot,

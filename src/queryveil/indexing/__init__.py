@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from queryveil.core.limits import check_choice, check_vectors
 from queryveil.core.progress import log, say
-from queryveil.encoders import DEFAULT_MODEL, embed_public, load_embedder
+from queryveil.encoders import DEFAULT_MODEL, PRECISIONS, embed_public, load_embedder
 from queryveil.encoders.window import document_fits
 from queryveil.errors import InputError
 from queryveil.indexing.updating import plan_update, read_stored
@@ -37,6 +37,7 @@ def index(
     vectors: str | PathLike[str] | ArrayLike | None = None,
     metric: Metric = "cosine",
     device: str = "cpu",
+    precision: str = "float32",
     update: bool = False,
     force: bool = False,
 ) -> int:
@@ -44,7 +45,8 @@ def index(
 
     `corpus` is a BEIR folder, a JSON Lines or CSV file, or a folder of documents. It is embedded
     with `model` (default all-MiniLM-L6-v2), unless `vectors` (a .npy file or an array, a row per document)
-    is given; those must then have the dimension of `model`, if one is named.
+    is given; those must then have the dimension of `model`, if one is named. `precision="int8"` embeds
+    with the model in eight bits, which is quicker and a little less exact.
 
     With `update`, only new and changed rows are embedded and written, and those no longer in the corpus are
     removed. A file that cannot be read keeps its rows. Removing more than half of the rows needs `force`.
@@ -54,11 +56,17 @@ def index(
     row, but an update, or any write to Pinecone, may leave some rows old and some new until it is run again.
     """
     check_choice("the metric", metric, get_args(Metric))
+    check_choice("precision", precision, PRECISIONS)
+    if precision == "int8" and device != "cpu":
+        raise InputError("--precision int8 runs only on --device cpu")
     if force and not update:
         raise InputError("--force applies only to --update")
     url, name = fspath(store), fspath(model or DEFAULT_MODEL)
     # Loaded on first use, so that a wrong path is told before any model is fetched.
-    window, embedder = cache(lambda: document_fits(name)), cache(lambda: load_embedder(name, device))
+    window, embedder = (
+        cache(lambda: document_fits(name)),
+        cache(lambda: load_embedder(name, device, precision)),
+    )
     fits = None if vectors is not None else lambda text: window()(text)
     found = Corpus(corpus) if isinstance(corpus, Rows) else load_corpus(Path(corpus), fits, lenient=update)
     rows = found.rows

@@ -15,6 +15,7 @@ from queryveil.core.limits import check_choice, check_number, check_range, check
 from queryveil.core.parts import Saved, restore
 from queryveil.encoders import Encoder
 from queryveil.encoders.known import KnownRows
+from queryveil.encoders.runtime import KINDS
 from queryveil.errors import InputError, ProfileError, fall_short
 from queryveil.guards import Guard
 from queryveil.profile import storage
@@ -136,7 +137,9 @@ class Profile:
                 "this profile holds no cross-encoder, and a search from a copy downloads nothing: fit again "
                 f"with --cross-encoder {DEFAULT_CROSS_ENCODER}"
             )
-        reader = (self.cross_encoder or default_cross_encoder()) if rank == "cross-encoder" else None
+        reader = None
+        if rank == "cross-encoder":
+            reader = self.cross_encoder or default_cross_encoder(self.encoder.precision)
         return Ranking(
             k,
             rank != "vector",
@@ -214,7 +217,7 @@ class Profile:
 
 
 _LOADERS: dict[str, dict[tuple[str, int], Any]] = {
-    "encoder": {("onnx", 1): Encoder.restore},
+    "encoder": {(kind, 1): Encoder.restore for kind in KINDS},
     "alignment": alignment.LOADERS,
     "guard": guards.LOADERS,
     "lexicon": {("bm25", 1): Lexicon.load, ("bm25", 2): Lexicon.load},
@@ -223,5 +226,5 @@ _LOADERS: dict[str, dict[tuple[str, int], Any]] = {
     "landmarks": {("rows", 1): Landmarks.load},
     "known_rows": {("int8", 1): KnownRows.load},
     "roster": {("hashes", 1): Roster.load},
-    "cross_encoder": {("onnx", 1): CrossEncoder.restore},
+    "cross_encoder": {(kind, 1): CrossEncoder.restore for kind in KINDS},
 }

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from queryveil.core.parts import Saved
+from queryveil.encoders.encoder import PROBES
 from queryveil.encoders.recipe import token_limit
-from queryveil.encoders.runtime import Network
+from queryveil.encoders.runtime import KINDS, Network, Precision
 from queryveil.encoders.source import full_name, load_network, model_folder, read_json
 from queryveil.errors import ModelError
 from queryveil.types import Vector
@@ -17,9 +18,8 @@ DEFAULT_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 class CrossEncoder:
-    def __init__(self, network: Network, max_tokens: int) -> None:
-        self._max_tokens = max_tokens
-        self._network = network
+    def __init__(self, network: Network) -> None:
+        self._network, self.precision = network, network.precision
 
     @classmethod
     def load(cls, model: str | Path = DEFAULT_CROSS_ENCODER) -> "CrossEncoder":
@@ -27,8 +27,16 @@ class CrossEncoder:
         folder = model_folder(name)
         if len(read_json(folder / "config.json").get("id2label", ())) != 1:
             raise ModelError(f"{name} is not a cross-encoder that gives one relevance score")
-        max_tokens = token_limit(folder)
-        return cls(load_network(name, folder, "classifier", max_tokens), max_tokens)
+        return cls(load_network(name, folder, "classifier", token_limit(folder)))
+
+    def quantised(self) -> "CrossEncoder":
+        """The same model in eight bits. Raises `ModelError` if its graph does not allow that."""
+        from queryveil.encoders.quantise import quantised  # here, so that a search does not load onnx
+
+        if self.precision == "int8":
+            return self
+        encode = self._network.tokenizer.encode
+        return CrossEncoder(quantised(self._network, [encode(PROBES[0], text) for text in PROBES]))
 
     def scores(self, query: str, texts: Sequence[str]) -> Vector:
         """A relevance logit per text."""
@@ -38,15 +46,15 @@ class CrossEncoder:
         return scores
 
     def save(self) -> Saved:
-        return Saved("onnx", settings={"max_tokens": self._max_tokens}, files=self._network.files)
+        network = self._network
+        return Saved(network.kind, settings={"max_tokens": network.max_tokens}, files=network.files)
 
     @classmethod
     def restore(cls, saved: Saved) -> "CrossEncoder":
-        max_tokens = saved.settings["max_tokens"]
-        return cls(Network(saved.files, max_tokens), max_tokens)
+        return cls(Network(saved.files, saved.settings["max_tokens"], KINDS[saved.kind]))
 
 
 @cache
-def default_cross_encoder() -> CrossEncoder:
+def default_cross_encoder(precision: Precision) -> CrossEncoder:
     """For a profile that holds none. It may have to be downloaded."""
-    return CrossEncoder.load()
+    return CrossEncoder.load().quantised() if precision == "int8" else CrossEncoder.load()

@@ -44,6 +44,7 @@ class GuardFitting(ABC):
     flags: ClassVar[tuple[str, ...]] = ()  # fields of `FitSettings` that another guard may ignore
     default_fetch: ClassVar[int] = 100
     default_withhold: ClassVar[str] = "declared"
+    default_precision: ClassVar[str] = "float32"
     serves_text: ClassVar[bool] = False  # whether it can search a service that takes only text
 
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:

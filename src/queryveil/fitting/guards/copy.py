@@ -15,6 +15,7 @@ from queryveil.errors import InputError
 from queryveil.fitting.earlier import Earlier
 from queryveil.fitting.figures import why_unread
 from queryveil.fitting.guards.base import Completed, FittedGuard, GuardFitting
+from queryveil.fitting.precision import AUTO
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.survey import Survey
 from queryveil.guards import CopyGuard
@@ -39,6 +40,7 @@ _UNWRITTEN = 1000  # bytes: the copy's pointer, and figures that the manifest ha
 
 
 class Fitting(GuardFitting):
+    default_precision = AUTO
     serves_text = True
 
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:

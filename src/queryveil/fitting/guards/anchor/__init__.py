@@ -21,6 +21,7 @@ from queryveil.fitting.guards.anchor.goal import (
     train,
 )
 from queryveil.fitting.guards.base import FittedGuard, GuardFitting
+from queryveil.fitting.precision import AUTO
 from queryveil.fitting.settings import FitSettings
 from queryveil.fitting.survey import Survey
 from queryveil.guards import AnchorGuard
@@ -34,6 +35,7 @@ class Fitting(GuardFitting):
     flags = ("bits", "recall", "new_anchors")
     default_fetch = 1000
     default_withhold = "auto"
+    default_precision = AUTO
     serves_text = True
 
     def __init__(self, settings: FitSettings, earlier: Earlier | None) -> None:
