@@ -1,23 +1,41 @@
 """Private search against today's unprotected habit: sentence-transformers and the store's own client.
 
-    python -m benchmarks.speed --profile PROFILE --beir DIR
+    python -m benchmarks.speed --beir DIR --profiles DIR [SECTION ...]
 
-The profile is an anchor profile on a pgvector table that `queryveil index` wrote. Needs fastembed.
+--profiles holds two profiles of one pgvector table that `queryveil index` wrote: `anchors`, and `copy` with a
+cross-encoder. A LanceDB table of the same rows is built beside them, and `index` fills the table `speed`.
+Needs fastembed.
 """
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 import time
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
+from numpy._core._multiarray_umath import __cpu_features__
+
+from benchmarks.copying import ids, size
 from benchmarks.watching import watch
-from queryveil import Client
+from queryveil import Client, index
+from queryveil.core.cache import cache_folder
+from queryveil.encoders import Encoder
 from queryveil.encoders.source import model_folder
+from queryveil.evaluation.retrieval import score_run
+from queryveil.local.home import size_of
 from queryveil.profile import Profile
+from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder
 from queryveil.readers import read_beir
+from queryveil.sources import SourceOptions
+from queryveil.sources.opening import open_store
+from queryveil.types import Rows
 
 HABIT = """
 import psycopg
@@ -34,91 +52,208 @@ statement = statement.format(sql.Identifier({table!r}))
 def search(text):
     return connection.execute(statement, [model.encode(text)]).fetchall()
 """
+EVERY_ANCHOR = SourceOptions(cache_mb=4000, cache_seconds=3600)
 
 
-def fastembed_on(profile, folder):
-    """fastembed, on the very ONNX file that the profile holds."""
+class Bench:
+    def __init__(self, options):
+        self.options, self.judged = options, read_beir(options.beir)
+        self.anchors, self.copy = (Profile.load(options.profiles / name) for name in ("anchors", "copy"))
+        self.texts = list(self.judged.queries.values())[:: options.every]
+        self.model, store = self.copy.encoder.name, self.copy.store
+        self.script = HABIT.format(model=self.model, url=store.url, table=store.collection)
+        self.float32 = Encoder.load(self.model)
+
+    @cached_property
+    def habit(self):
+        exec(self.script, names := {})
+        return names
+
+    @cached_property
+    def rows(self):
+        with closing(open_store(self.copy)) as backend:
+            return Rows.join(list(backend.scan()))
+
+    @cached_property
+    def lance(self):
+        import lancedb
+
+        database = lancedb.connect(self.options.profiles / "lance")
+        if "rows" in database.list_tables().tables:
+            return database.open_table("rows")
+        columns = zip(self.rows.ids, self.rows.texts, self.rows.vectors, strict=True)
+        table = database.create_table("rows", [{"id": i, "text": t, "vector": v} for i, t, v in columns])
+        table.create_index(metric="cosine", index_type="IVF_HNSW_SQ")
+        table.create_fts_index("text")
+        return table
+
+    def lance_search(self, text):
+        """With the copy's own encoder, so that only the search differs."""
+        query = self.lance.search(query_type="hybrid").vector(self.copy.encoder.encode([text])[0]).text(text)
+        return query.distance_type("cosine").select(["id", "text"]).limit(10).to_arrow()["id"].to_pylist()
+
+    def ndcg(self, run):
+        named = dict(zip(self.judged.queries, run, strict=True))
+        return score_run(named, self.judged.qrels, ["nDCG@10"])["nDCG@10"]
+
+
+def fastembed_on(encoder, folder):
+    """fastembed, on the model's float32 ONNX file."""
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    for file in model_folder(profile.encoder.name).glob("*.json"):
+    for file in model_folder(encoder.name).glob("*.json"):
         (folder / file.name).write_bytes(file.read_bytes())
-    for name, content in profile.encoder.network.files.items():
+    for name, content in encoder.network.files.items():
         (folder / name).write_bytes(content)
-    size = profile.encoder.dimension
-    TextEmbedding.add_custom_model("same", PoolingType.MEAN, True, ModelSource(hf="same"), size, "model.onnx")
+    source = ModelSource(hf="same")
+    TextEmbedding.add_custom_model("same", PoolingType.MEAN, True, source, encoder.dimension, "model.onnx")
     model = TextEmbedding("same", specific_model_path=str(folder))
     model.model.tokenizer.no_padding()  # its fastest setting: this tokenizer file pads to 128 tokens
     return lambda text: next(iter(model.embed([text])))
 
 
-def median_milliseconds(steps, texts, block=30):
+def median_milliseconds(steps, inputs, block=30):
     """Steps take turns a block at a time, with a pause for the last one's threads to fall idle."""
     times = {name: [] for name in steps}
-    for start in range(0, len(texts), block):
+    for start in range(0, len(inputs), block):
         for name, step in steps.items():
             time.sleep(0.25)
-            step(texts[0])
-            for text in texts[start : start + block]:
+            step(inputs[0])
+            for given in inputs[start : start + block]:
                 began = time.perf_counter()
-                step(text)
+                step(given)
                 times[name].append(1000 * (time.perf_counter() - began))
     return {name: median(values) for name, values in times.items()}
 
 
-def start_up(command, runs):
-    seconds, megabytes, statuses = zip(*(watch(command, quiet=True) for _ in range(runs)), strict=True)
-    assert not any(statuses), "a timed process failed"
-    return median(seconds), max(megabytes)
+def compare(figures, unit, *pairs):
+    for ours, theirs in pairs:
+        a, b = figures[ours], figures[theirs]
+        ratio = f"{b / a:.2f} times faster" if a < b else f"{a / b:.2f} times slower"
+        print(f"  {ours:<26}{a:8.2f} {unit}  {theirs:<26}{b:8.2f} {unit}  {ratio}")
+
+
+def searching(bench):
+    cold, warm = (Client(bench.anchors, options=each) for each in (SourceOptions(cache_mb=0), EVERY_ANCHOR))
+    with tempfile.TemporaryDirectory() as folder, cold, warm:
+        warm.search_many(bench.texts)
+        whole = Client(replace(bench.anchors, encoder=bench.float32))
+        steps = {
+            "sentence-transformers": bench.habit["model"].encode,
+            "fastembed": fastembed_on(bench.float32, Path(folder)),
+            "the encoder alone": lambda text: bench.anchors.encoder.encode([text]),
+            "protect": lambda text: cold.protect([text]),
+            "protect, float32": lambda text: whole.protect([text]),
+            "baseline": bench.habit["search"],
+            "copy": Client(bench.copy).search,
+            "anchors, cached": warm.search,
+            "anchors, uncached": cold.search,
+            "LanceDB hybrid": bench.lance_search,
+        }
+        compare(
+            median_milliseconds(steps, bench.texts),
+            "ms",
+            ("protect", "sentence-transformers"),
+            ("protect", "fastembed"),
+            *((ours, "baseline") for ours in ("copy", "anchors, cached", "anchors, uncached")),
+            *((ours, "sentence-transformers") for ours in ("the encoder alone", "protect, float32")),
+            ("copy", "LanceDB hybrid"),
+        )
+
+
+def starting(bench):
+    text = bench.texts[0]
+    search = [sys.executable, "-m", "queryveil", "search", text, "--profile"]
+    commands = {name: [*search, bench.options.profiles / name] for name in ("copy", "anchors")}
+    commands["baseline"] = [sys.executable, "-c", f"{bench.script}\nprint(search({text!r}))"]
+    # Each side runs from compiled bytecode, as it would once installed: the first, untimed round writes it.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache_folder("bytecode"))}
+    with patch.dict(os.environ, bytecode):
+        _, *rounds = [[tuple(watch(each, quiet=True)) for each in commands.values()] for _ in range(6)]
+    seconds = {}
+    for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):
+        taken, megabytes, statuses = zip(*runs, strict=True)
+        assert not any(statuses), "a timed process failed"
+        seconds[name] = median(taken)
+        print(f"  {name:<26}{max(megabytes):8.0f} MB")
+    compare(seconds, "s", ("copy", "baseline"), ("anchors", "baseline"))
+
+
+def reranking(bench):
+    import sentence_transformers
+
+    texts, theirs = bench.texts[::3], sentence_transformers.CrossEncoder(DEFAULT_CROSS_ENCODER, device="cpu")
+    found = Client(bench.copy).search_many(texts)
+    pages = [(text, [hit.text for hit in hits]) for text, hits in zip(texts, found, strict=True)]
+    steps = {
+        "cross-encoder": lambda page: bench.copy.cross_encoder.scores(*page),
+        "sentence-transformers": lambda page: theirs.predict([(page[0], text) for text in page[1]]),
+    }
+    compare(median_milliseconds(steps, pages, block=10), "ms", tuple(steps))
+
+
+def indexing(bench):
+    rows = replace(bench.rows.take(range(0, len(bench.rows), len(bench.rows) // 1000)), vectors=None)
+    model, models = bench.habit["model"], cache_folder("models")
+
+    def write(precision):
+        # An empty cache of vectors, so that every row is embedded.
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, QUERYVEIL_CACHE=empty):
+            shutil.copytree(models, Path(empty, models.name))
+            index(rows, bench.copy.store.url, bench.model, collection="speed", precision=precision)
+
+    for name, step in {
+        "sentence-transformers": lambda: model.encode(rows.texts),
+        "index": lambda: write("float32"),
+        "index --precision int8": lambda: write("int8"),
+    }.items():
+        began = time.perf_counter()
+        step()
+        print(f"  {name:<26}{len(rows) / (time.perf_counter() - began):8.0f} rows a second")
+
+
+def quality(bench):
+    """The same profiles, with each encoder."""
+    texts = list(bench.judged.queries.values())
+    for name, profile in {"copy": bench.copy, "anchors": bench.anchors}.items():
+        for encoder in (profile.encoder, bench.float32):
+            with Client(replace(profile, encoder=encoder)) as client:
+                scores = [bench.ndcg(ids(client.search_many(texts, rank=r))) for r in ("vector", "hybrid")]
+            print(f"  {name}, {encoder.precision}: {scores[0]:.4f} by vector, {scores[1]:.4f} hybrid")
+    print(
+        f"  baseline: {bench.ndcg([[row[0] for row in bench.habit['search'](text)] for text in texts]):.4f}"
+    )
+    print(f"  LanceDB hybrid: {bench.ndcg(list(map(bench.lance_search, texts))):.4f}")
+    folder = bench.options.profiles
+    copy = size(folder / "copy") - sum(file.stat().st_size for file in folder.glob("copy/cross_encoder-*"))
+    print(
+        f"  less their models, the copy is {copy / 1e6:.1f} MB and LanceDB {size_of(folder / 'lance') / 1e6:.1f}"
+    )
+
+
+def reranked_quality(bench):
+    whole = replace(bench.copy, encoder=bench.float32, cross_encoder=CrossEncoder.load())
+    for profile in (bench.copy, whole):
+        run = ids(Client(profile).search_many(bench.judged.queries.values(), rank="cross-encoder"))
+        print(f"  copy, {profile.cross_encoder.precision}: {bench.ndcg(run):.4f}")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--profile", required=True)
+    sections = {f.__name__: f for f in (searching, starting, reranking, indexing, quality, reranked_quality)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sections", nargs="*", default=list(sections), help=f"of {', '.join(sections)}")
     parser.add_argument("--beir", required=True)
+    parser.add_argument("--profiles", type=Path, required=True)
     parser.add_argument("--every", type=int, default=3, help="time every nth query")
-    parser.add_argument("--starts", type=int, default=3, help="process starts to time")
     options = parser.parse_args()
-    profile = Profile.load(options.profile)
-    texts = list(read_beir(options.beir).queries.values())[:: options.every]
-    script = HABIT.format(model=profile.encoder.name, url=profile.store.url, table=profile.store.collection)
-    habit = {}
-    exec(script, habit)
-
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Client.open(options.profile, cache_mb=0) as cold,
-        Client.open(options.profile, cache_mb=4000, cache_seconds=3600) as warm,
-    ):
-        warm.search_many(texts)
-        steps = {
-            "sentence-transformers encode": habit["model"].encode,
-            "fastembed embed": fastembed_on(profile, Path(folder)),
-            "queryveil encode": lambda text: profile.encoder.encode([text]),
-            "queryveil protect": lambda text: cold.protect([text]),
-            "baseline search": habit["search"],
-            "queryveil search, cached": warm.search,
-            "queryveil search, uncached": cold.search,
-        }
-        ms = median_milliseconds(steps, texts)
-    print(f"{len(texts)} queries, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}; medians in ms")
-    for name, value in ms.items():
-        print(f"  {name:<30}{value:7.2f}")
-    protect, baseline = ms["queryveil protect"], ms["baseline search"]
-    print(
-        f"protect: {ms['sentence-transformers encode'] / protect:.2f} times faster than sentence-transformers"
-    )
-    print(f"protect: {protect / ms['fastembed embed']:.2f} times fastembed's time")
-    print(f"cached: {baseline / ms['queryveil search, cached']:.2f} times faster than the baseline")
-    print(f"uncached: {ms['queryveil search, uncached'] / baseline:.2f} times the baseline's time")
-    if options.starts:
-        ours = [sys.executable, "-m", "queryveil", "search", "--profile", options.profile, texts[0]]
-        seconds, megabytes = start_up(ours, options.starts)
-        theirs = start_up([sys.executable, "-c", f"{script}\nprint(search({texts[0]!r}))"], options.starts)
-        print(
-            f"first hit: {seconds:.2f} s and {megabytes:.0f} MB, against {theirs[0]:.2f} s and {theirs[1]:.0f} MB"
-        )
-        print(f"first hit: {theirs[0] / seconds:.2f} times faster than the baseline")
+    bench = Bench(options)
+    vnni = "with" if __cpu_features__.get("AVX512VNNI") else "without"
+    threads = os.environ.get("OMP_NUM_THREADS", "each library's own number of")
+    print(f"{os.cpu_count()} cores {vnni} AVX-512 VNNI, {threads} threads, {bench.copy.encoder.precision}")
+    for name in options.sections:
+        print(f"{name} (load {os.getloadavg()[0]:.1f})")
+        sections[name](bench)
 
 
 if __name__ == "__main__":
