@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx.external_data_helper import ExternalDataInfo
 
 from queryveil import Client, InputError, ProfileError, fit, index
 from queryveil.encoders import Encoder
@@ -47,7 +47,7 @@ def nodes(network):
 
 def test_eight_bits_stay_near_float32_in_a_quarter_of_the_size(encoder, narrow, queries):
     assert cosines(narrow.encode(queries), encoder.encode(queries)).min() > 0.995
-    assert len(narrow.network.files["model.onnx"]) < 0.27 * len(encoder.network.files["model.onnx"])
+    assert len(narrow.network.files["model.onnx"]) + narrow.network.arrays["codes"].size < 0.27 * len(encoder.network.files["model.onnx"])
     assert len(nodes(narrow.network)) < 100
 
 
@@ -79,7 +79,8 @@ def test_a_query_sends_the_same_alone_in_any_batch_and_on_any_number_of_threads(
 def test_no_two_neighbouring_products_can_overflow_sixteen_bits(narrow):
     graph = onnx.load_from_string(narrow.network.files["model.onnx"]).graph
     names = {node.input[1] for node in graph.node if node.op_type == "DynamicQuantizeMatMul"}
-    matrices = [numpy_helper.to_array(each).astype(int) for each in graph.initializer if each.name in names]
+    places = [(each.dims, ExternalDataInfo(each).offset) for each in graph.initializer if each.name in names]
+    matrices = [np.ndarray(dims, "i1", narrow.network.arrays["codes"], at).astype(int) for dims, at in places]
     assert len(matrices) == 24
     assert max(np.abs(codes[1:] + codes[:-1]).max() for codes in matrices) * 255 < 2**15
 
@@ -103,7 +104,7 @@ print(json.dumps(Profile.load({str(profile_dir)!r}).embed({queries[:3]!r}).exact
 def test_an_encoder_that_gives_other_vectors_is_refused(narrow):
     saved = narrow.save()
     with pytest.raises(ProfileError, match="no longer gives"):
-        Encoder.restore(replace(saved, arrays={"probes": saved.arrays["probes"][::-1]}))
+        Encoder.restore(replace(saved, arrays=saved.arrays | {"probes": saved.arrays["probes"][::-1]}))
 
 
 def test_it_needs_no_torch_and_gives_the_same_files_each_time(encoder, narrow, monkeypatch):

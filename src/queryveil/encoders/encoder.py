@@ -10,7 +10,7 @@ import numpy as np
 from queryveil.core.cache import digest
 from queryveil.core.parts import Saved
 from queryveil.encoders.recipe import Recipe, read_recipe
-from queryveil.encoders.runtime import KINDS, Network
+from queryveil.encoders.runtime import CODES, Network
 from queryveil.encoders.source import full_name, load_network, model_folder
 from queryveil.errors import ProfileError
 from queryveil.types import Matrix, Role
@@ -65,7 +65,7 @@ class Encoder:
         return digest(
             settings,
             *(f for _, f in sorted(self.network.files.items())),
-            *(w for _, w in sorted(self.weights.items())),
+            *(w for _, w in sorted((self.weights | self.network.arrays).items())),
         )
 
     def encode(self, texts: Sequence[str], role: Role = "query") -> Matrix:
@@ -80,18 +80,17 @@ class Encoder:
         return vectors, sum(bool(encoding.overflowing) for encoding in encodings)
 
     def save(self) -> Saved:
-        arrays = {**self.weights, "probes": self._probes}
         settings = self.recipe.model_dump(exclude_none=True)
         if self.precision == "int8":
             settings["most_drift"] = self._most_drift
-        return Saved(self.network.kind, settings=settings, arrays=arrays, files=self.network.files)
+        return self.network.save(settings, {**self.weights, "probes": self._probes})
 
     @classmethod
     def restore(cls, saved: Saved) -> "Encoder":
         settings, weights = dict(saved.settings), dict(saved.arrays)
         most_drift, expected = settings.pop("most_drift", _MOST_DRIFT), weights.pop("probes")
         recipe = Recipe.model_validate(settings)
-        network = Network(saved.files, recipe.max_tokens, KINDS[saved.kind])
+        network = Network(saved.files, recipe.max_tokens, weights.pop(CODES, None))
         encoder = cls(recipe, weights, network, most_drift=most_drift)
         if not encoder._drift(expected) <= most_drift:
             raise ProfileError(

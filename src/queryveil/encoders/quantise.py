@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
 from queryveil.encoders.bert import RUNTIMES_OWN, Builder, bert_graph
-from queryveil.encoders.runtime import GRAPH, TOKENIZER, Network
+from queryveil.encoders.runtime import CODES, GRAPH, TOKENIZER, Network
 from queryveil.errors import ModelError
 from queryveil.types import Matrix, Vector
 
@@ -52,7 +52,7 @@ def quantised(network: Network, samples: Sequence[Any]) -> Network:
         for tensor in model.graph.initializer
         if tensor.name in used
     ]
-    old = model.graph
+    old, codes = model.graph, _moved_out([t for t in graph.constants if t.data_type == TensorProto.INT8])
     opsets = {opset.domain: opset.version for opset in model.opset_import} | {RUNTIMES_OWN: 1}
     model = helper.make_model(
         helper.make_graph(graph.nodes, old.name, old.input, old.output[:1], kept + graph.constants),
@@ -60,7 +60,17 @@ def quantised(network: Network, samples: Sequence[Any]) -> Network:
         ir_version=model.ir_version,
     )
     files = {GRAPH: model.SerializeToString(), TOKENIZER: network.files[TOKENIZER]}
-    return Network(files, network.max_tokens, "int8")
+    return Network(files, network.max_tokens, codes)
+
+
+def _moved_out(tensors: Sequence[Any]) -> NDArray[np.uint8]:
+    """The tensors' contents, end to end. Each is left pointing to its own."""
+    codes = bytearray()
+    for tensor in tensors:
+        external_data_helper.set_external_data(tensor, CODES, len(codes), len(tensor.raw_data))
+        codes += tensor.raw_data
+        tensor.ClearField("raw_data")
+    return np.frombuffer(codes, np.uint8)
 
 
 def _biased(nodes: Sequence[Any], weights: Mapping[str, Matrix]) -> dict[str, tuple[str, Vector]]:

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from queryveil.core.parts import Saved
 from queryveil.errors import ModelError, one_line
 
 GRAPH, TOKENIZER = "model.onnx", "tokenizer.json"
+CODES = "codes"  # where a graph in eight bits looks for its weights, and their array's name in a profile
 
 Precision: TypeAlias = Literal["int8", "float32"]
 KINDS: dict[str, Precision] = {"onnx": "float32", "onnx-int8": "int8"}  # as a profile names them
@@ -22,27 +24,35 @@ _TOKENS_PER_BATCH = 768
 
 
 class Network:
-    """A tokenizer and an ONNX graph, and any other `files` that hold its weights. Safe across threads."""
+    """A tokenizer and an ONNX graph, and any other `files` that hold its weights. Safe across threads.
 
-    def __init__(self, files: Mapping[str, bytes], max_tokens: int, precision: Precision = "float32") -> None:
+    A graph in eight bits has its weights in `codes`, which are used where they lie, and may be mapped.
+    """
+
+    def __init__(
+        self, files: Mapping[str, bytes], max_tokens: int, codes: NDArray[np.uint8] | None = None
+    ) -> None:
         # Some builds of ONNX Runtime report usage to their maker, which would show when you search.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        self.files, self.max_tokens, self.precision = dict(files), max_tokens, precision
-        self.kind = next(kind for kind, its in KINDS.items() if its == precision)
+        self.files, self.max_tokens = dict(files), max_tokens
+        self.arrays = {} if codes is None else {CODES: codes}
+        self.precision: Precision = "float32" if codes is None else "int8"
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
         # The fused operator is ten times slower than its parts. Float32 keeps it, and so its exact rounding.
-        unfused = ["SkipLayerNormFusion"] if precision == "int8" else []
+        unfused = ["SkipLayerNormFusion"] if self.precision == "int8" else []
+        if self.precision == "int8":
+            options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
+        others = {name: np.frombuffer(files[name], np.uint8) for name in files.keys() - {GRAPH, TOKENIZER}}
         try:
-            if names := [name for name in files if name not in (GRAPH, TOKENIZER)]:
-                buffers = [np.frombuffer(files[name], dtype=np.uint8) for name in names]
+            if weights := self.arrays or others:
                 options.add_external_initializers_from_files_in_memory(
-                    names, buffers, list(map(len, buffers))
+                    list(weights), list(weights.values()), list(map(len, weights.values()))
                 )
             self._session = onnxruntime.InferenceSession(
                 files[GRAPH], options, providers=["CPUExecutionProvider"], disabled_optimizers=unfused
@@ -56,6 +66,11 @@ class Network:
         if unknown := [name for name in self.inputs if name not in _INPUTS]:
             raise ModelError(f"the model's ONNX file takes the input {unknown[0]!r}, which is not supported")
         self._output = [self._session.get_outputs()[0].name]
+
+    def save(self, settings: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Saved:
+        """With its owner's `settings` and `arrays`."""
+        kind = next(kind for kind, precision in KINDS.items() if precision == self.precision)
+        return Saved(kind, settings=settings, arrays={**arrays, **self.arrays}, files=self.files)
 
     def run(self, encodings: Sequence[Any]) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """Yield each encoding's position and output.

@@ -2,11 +2,13 @@
 
 Files are written first, under names that hold their checksum, and `profile.json` is replaced last. So the
 folder always holds one whole profile, the old or the new. Writers take turns by a lock. Readers take none, so
-that a read-only folder opens; one that a writer overtakes starts again.
+that a read-only folder opens; one that a writer overtakes starts again. Arrays are mapped, so processes
+share them, and no file is ever changed in place.
 """
 
 import hashlib
 import json
+import mmap
 import re
 import tempfile
 from collections.abc import Collection, Iterator
@@ -14,6 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import numpy as safetensors
 
 from queryveil.core.cache import replacing, revision
@@ -140,21 +144,36 @@ def _read(folder: Path, only: Collection[str] | None) -> tuple[dict[str, Any], d
     for part, entry in manifest.pop("parts").items():
         sums = entry["files"] if only is None or part in only else {}
         files = {name: _read_file(folder, _file_name(part, name, s), s) for name, s in sums.items()}
-        arrays = safetensors.load(files.pop(_ARRAYS)) if _ARRAYS in files else {}
+        arrays = _arrays(files.pop(_ARRAYS)) if _ARRAYS in files else {}
         parts[part] = Saved(entry["kind"], entry["version"], entry["settings"], arrays, files)
     return {**manifest, "checksum": checksum}, parts
 
 
-def _read_file(folder: Path, name: str, checksum: str) -> bytes:
+def _read_file(folder: Path, name: str, checksum: str) -> Any:
+    """Its bytes, or its map if it holds arrays."""
     if not _OUR_FILE.fullmatch(name):
         raise damaged(folder, f"{name} is missing")
     try:
-        content = (folder / name).read_bytes()
+        with (folder / name).open("rb") as file:
+            if name.endswith(_ARRAYS):
+                if hashlib.file_digest(file, "sha256").hexdigest() == checksum:
+                    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            elif hashlib.sha256(content := file.read()).hexdigest() == checksum:
+                return content
     except (FileNotFoundError, IsADirectoryError):
         raise damaged(folder, f"{name} is missing") from None
-    if hashlib.sha256(content).hexdigest() != checksum:
-        raise damaged(folder, f"{name} fails its checksum")
-    return content
+    raise damaged(folder, f"{name} fails its checksum")
+
+
+def _arrays(mapped: mmap.mmap) -> dict[str, NDArray[Any]]:
+    """The arrays of a safetensors file, where they lie. The library's own readers copy them."""
+    start = 8 + int.from_bytes(mapped[:8], "little")
+    arrays = {}
+    for name, entry in json.loads(mapped[8:start]).items():
+        kind = entry["dtype"]  # as "F32" or "U8"
+        dtype = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
+        arrays[name] = np.ndarray(entry["shape"], dtype, mapped, start + entry["data_offsets"][0])
+    return arrays
 
 
 def _remove_if_empty(folder: Path) -> None:

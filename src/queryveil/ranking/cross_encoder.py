@@ -1,15 +1,18 @@
 """A model that reads the query and a row together, without torch."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from queryveil.core.cache import cache_folder, digest, replacing
 from queryveil.core.parts import Saved
 from queryveil.encoders.encoder import PROBES
 from queryveil.encoders.recipe import token_limit
-from queryveil.encoders.runtime import KINDS, Network, Precision
+from queryveil.encoders.runtime import CODES, GRAPH, TOKENIZER, Network, Precision
 from queryveil.encoders.source import full_name, load_network, model_folder, read_json
 from queryveil.errors import ModelError
 from queryveil.types import Vector
@@ -46,15 +49,27 @@ class CrossEncoder:
         return scores
 
     def save(self) -> Saved:
-        network = self._network
-        return Saved(network.kind, settings={"max_tokens": network.max_tokens}, files=network.files)
+        return self._network.save({"max_tokens": self._network.max_tokens}, {})
 
     @classmethod
     def restore(cls, saved: Saved) -> "CrossEncoder":
-        return cls(Network(saved.files, saved.settings["max_tokens"], KINDS[saved.kind]))
+        return cls(Network(saved.files, saved.settings["max_tokens"], saved.arrays.get(CODES)))
 
 
 @cache
 def default_cross_encoder(precision: Precision) -> CrossEncoder:
-    """For a profile that holds none. It may have to be downloaded."""
-    return CrossEncoder.load().quantised() if precision == "int8" else CrossEncoder.load()
+    """For a profile that holds none. It may have to be downloaded, and its eight-bit form is cached too."""
+    if precision == "float32":
+        return CrossEncoder.load()
+    folder = model_folder(DEFAULT_CROSS_ENCODER)
+    path = cache_folder("onnx") / f"{digest(str(folder), precision)}.npz"
+    if path.exists():
+        with np.load(path) as kept:
+            files = {name: kept[name].tobytes() for name in (GRAPH, TOKENIZER)}
+            return CrossEncoder(Network(files, token_limit(folder), kept[CODES]))
+    reader = CrossEncoder.load().quantised()
+    saved = reader.save()
+    contents: Any = saved.arrays | {name: np.frombuffer(file, np.uint8) for name, file in saved.files.items()}
+    with suppress(OSError), replacing(path) as scratch:  # a read-only cache costs only time
+        np.savez(scratch, **contents)
+    return reader
