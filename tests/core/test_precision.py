@@ -47,7 +47,9 @@ def nodes(network):
 
 def test_eight_bits_stay_near_float32_in_a_quarter_of_the_size(encoder, narrow, queries):
     assert cosines(narrow.encode(queries), encoder.encode(queries)).min() > 0.995
-    assert len(narrow.network.files["model.onnx"]) + narrow.network.arrays["codes"].size < 0.27 * len(encoder.network.files["model.onnx"])
+    assert len(narrow.network.files["model.onnx"]) + narrow.network.arrays["codes"].size < 0.27 * len(
+        encoder.network.files["model.onnx"]
+    )
     assert len(nodes(narrow.network)) < 100
 
 

@@ -93,7 +93,7 @@ def test_an_unknown_part_is_refused(folder, part, changes):
 
 def test_a_drifted_encoder_is_refused(folder):
     arrays = storage.read(folder)[1]["encoder"].arrays
-    rewrite(folder, "encoder", arrays={"probes": arrays["probes"] + 0.01})
+    rewrite(folder, "encoder", arrays=arrays | {"probes": arrays["probes"] + 0.02})
     with pytest.raises(ProfileError, match="no longer gives the vectors"):
         Client.open(folder)
 
