@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
-from queryveil.core.conditions import Where, both, parse
+from queryveil.core.conditions import Condition, Where, both, parse_scope
 from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
-from queryveil.errors import InputError
 from queryveil.profile import Profile, Query
 from queryveil.profile.explanation import Explanation, explain
 from queryveil.ranking import Page, Ranking, report_shortfalls
@@ -79,13 +78,11 @@ class Client:
         Raises `ProfileError` if the profile is missing, damaged or too new.
         """
         options = SourceOptions(collection, timeout, cache_mb, cache_seconds, log, max_age)
-        client = cls(Profile.load(profile), store, options)
-        return client if scope is None else client._within(scope)
+        within = None if scope is None else parse_scope(scope)
+        return cls(Profile.load(profile), store, options)._within(within)
 
-    def _within(self, scope: Where) -> Self:
+    def _within(self, scope: Condition | None) -> Self:
         """A client for part of this one's rows. It shares the profile and the connections, and no cached reply."""
-        if scope is not None and parse(scope) is None:
-            raise InputError("the scope is empty, so it would show every row: leave it out if you mean that")
         narrower = copy.copy(self)
         narrower._scope = Scope(both(self._scope.condition, scope))
         return narrower

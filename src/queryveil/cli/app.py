@@ -112,6 +112,6 @@ def _options(
 
 
 for _name in _COMMANDS:
-    app.command(_name, cls=GroupedCommand)(
-        _reporting(importlib.import_module(f"queryveil.cli.{_name}").command)
-    )
+    _module = importlib.import_module(f"queryveil.cli.{_name}")
+    _settings = {"auto_envvar_prefix": getattr(_module, "VARIABLE_PREFIX", None)}
+    app.command(_name, cls=GroupedCommand, context_settings=_settings)(_reporting(_module.command))

@@ -77,6 +77,12 @@ def parse(where: object) -> Condition | None:
     return condition if condition.parts else None
 
 
+def parse_scope(scope: object) -> Condition:
+    if (condition := parse(scope)) is None:
+        raise InputError("the scope is empty, so it would show every row")
+    return condition
+
+
 def both(*filters: Where) -> Condition | None:
     """What passes every one of the filters."""
     parts = tuple(filter(None, map(parse, filters)))

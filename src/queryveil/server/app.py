@@ -1,68 +1,33 @@
-"""The HTTP application: parse a request, call the client, write the reply."""
+"""The HTTP application: parse a request, call the caller's client, write the reply."""
 
+import asyncio
+import signal
 import socket
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
-from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict, Field
 
 from queryveil.client import Client
-from queryveil.core.limits import MAX_QUERY_CHARACTERS
 from queryveil.core.progress import log
 from queryveil.core.results import results_json
-from queryveil.errors import InputError, QueryveilError, StoreError
+from queryveil.errors import InputError, QueryveilError, StoreError, collecting_shortfalls
 from queryveil.server.access import Access
-from queryveil.server.gate import BODY_SECONDS, MAX_BODY_BYTES, Gate
+from queryveil.server.gate import Gate
+from queryveil.server.metrics import Metrics
 from queryveil.server.page import docs_page
-from queryveil.types import Hit
+from queryveil.server.schema import Health, Results, Search, problems
+from queryveil.server.served import Caller
+from queryveil.sources.base import CopyTooOld, StoreSettingsError
 
 
-class Search(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
-
-    query: str = Field(description=f"What to search for, up to {MAX_QUERY_CHARACTERS:,} characters.")
-    k: int = Field(10, description="How many hits, from 1 to the profile's fetch.")
-    rank: Literal["vector", "hybrid", "cross-encoder"] = Field(
-        "hybrid", description="How the fetched rows are ordered."
-    )
-    where: dict[str, Any] | None = Field(
-        None, description="Metadata values that a hit must have. Applied here, so fewer than k may pass."
-    )
-    secrets: list[str] | None = Field(
-        None, description="Texts in the query, such as a name, that must have no effect on what is sent."
-    )
-
-
-class Results(BaseModel):
-    query: str = Field(description="The query, as it was given.")
-    hits: list[Hit] = Field(description="Best first.")
-
-
-class Health(BaseModel):
-    status: Literal["ok"] = "ok"
-
-
-class Problem(BaseModel):
-    detail: str = Field(description="One line that names the cause. It never holds the query.")
-
-
-_PROBLEMS = {
-    400: "The Host header is not this machine's, or the body is not UTF-8.",
-    401: "The server has a token, and the request lacks it.",
-    408: f"The body did not arrive within {BODY_SECONDS} seconds.",
-    413: f"The body is larger than {MAX_BODY_BYTES:,} bytes.",
-    415: "The body is not declared as application/json.",
-    422: "A field is missing, unknown, or past its limit. Nothing was sent to the store.",
-    503: "The store cannot be reached, or refused the search. Try again.",
-}
-
-
-def create_app(client: Client, access: Access) -> FastAPI:
+def create_app(callers: Sequence[Caller], access: Access, metrics: Metrics) -> FastAPI:
+    """`callers` are in the order of `access.tokens`."""
     # FastAPI's own documentation pages load scripts from a CDN, which could read what is typed into them.
     app = FastAPI(
         title="queryveil",
@@ -74,52 +39,104 @@ def create_app(client: Client, access: Access) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Gate, access=access)
+    profiles = list(dict.fromkeys(caller.served for caller in callers))
+    # This only declares the token in the schema: the gate checks it, before the body is read.
+    secured: dict[str, Any] = {"security": [{"HTTPBearer": []}]} if access.tokens else {}
 
     @app.post(
         "/search",
         response_model=Results,
         response_description="The hits.",
-        responses={code: {"model": Problem, "description": text} for code, text in _PROBLEMS.items()},
-        # This only declares the token in the schema: the gate checks it, before the body is read.
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token else [],
+        responses=problems(),
+        openapi_extra=secured,
     )
-    def search(request: Search) -> Response:
+    async def search(body: Search, request: Request) -> Response:
         """Search the store. Only the guard's output leaves this machine."""
-        hits = client.search(
-            request.query, request.k, rank=request.rank, where=request.where, secrets=request.secrets
-        )
-        body = results_json(request.query, hits)
-        return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})
+        caller = callers[request.scope["tenant"]]
+        metrics.searches[caller.name].inc()
+        try:
+            loop = asyncio.get_running_loop()
+            results = await loop.run_in_executor(caller.served.threads, _search, caller.client, body)
+        except Exception as error:
+            if isinstance(error, InputError) and not isinstance(error, StoreSettingsError):
+                return JSONResponse({"detail": str(error)}, 422)
+            metrics.failures[caller.name].inc()
+            if not isinstance(error, QueryveilError):
+                raise
+            return _failed(caller, error)
+        return Response(results, media_type="application/json", headers={"Cache-Control": "no-store"})
+
+    @app.delete(
+        "/cache",
+        status_code=204,
+        response_description="Done.",
+        responses=problems(401),
+        openapi_extra=secured,
+    )
+    def clear_cache(request: Request) -> None:
+        """Forget the store's replies to this tenant, so that its next searches ask the store again."""
+        callers[request.scope["tenant"]].client.clear_cache()
 
     @app.get("/healthz", response_description="The server is up.")
     async def healthz() -> Health:
         """Whether the server is up. The store is not contacted."""
         return Health()
 
+    @app.get("/readyz", response_description="Searches work.", responses=problems(503))
+    async def readyz(request: Request) -> Health:
+        """Whether any profile can be searched now; with a tenant's token, whether that tenant's can."""
+        asked = profiles if (own := request.scope["tenant"]) is None else [callers[own].served]
+        for ready in asyncio.as_completed([served.ready() for served in asked]):
+            if await ready:
+                return Health()
+        raise HTTPException(503, "searches would fail now; the server's log says why")
+
+    @app.get(
+        "/metrics",
+        response_class=Response,
+        response_description="Prometheus's text format.",
+        responses=problems(401),
+        openapi_extra=secured,
+    )
+    async def show_metrics() -> Response:
+        """Counts of searches and failures, and each profile's state. It has a token of its own."""
+        return await metrics.response()
+
     @app.get("/docs", include_in_schema=False)
     async def docs() -> Response:
-        return docs_page(app.openapi(), needs_token=access.token is not None)
+        return docs_page(app.openapi(), needs_token=bool(access.tokens))
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
         return RedirectResponse("docs")
 
     app.exception_handler(RequestValidationError)(_invalid)
-    app.exception_handler(QueryveilError)(_failed)
+    if secured:
+        app.openapi()["components"]["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
     return app
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
-    """Serve until SIGINT or SIGTERM, then finish the searches in hand."""
+def run(app: FastAPI, listener: socket.socket, grace_seconds: int) -> None:
+    """Serve until SIGINT or SIGTERM, then finish the searches in hand, and return."""
     config = uvicorn.Config(
         app,
         access_log=False,  # a caller may put a query in a URL by mistake
         log_level="warning",
         ws="none",
         server_header=False,
-        timeout_graceful_shutdown=30,
+        proxy_headers=False,
+        timeout_graceful_shutdown=grace_seconds,
     )
-    uvicorn.Server(config).run([listener])
+    # uvicorn raises the signal again once it has stopped, and SIGTERM's own handler would skip our clean-up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def _search(client: Client, body: Search) -> str:
+    with collecting_shortfalls() as warnings:
+        hits = client.search(**vars(body))
+    return results_json(body.query, hits, warnings)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
@@ -135,8 +152,12 @@ async def _invalid(_: Request, error: RequestValidationError) -> Response:
     return JSONResponse({"detail": detail}, 422)
 
 
-async def _failed(_: Request, error: QueryveilError) -> Response:
-    if isinstance(error, InputError):
-        return JSONResponse({"detail": str(error)}, 422)
-    log.error("a search failed: %s", error)
-    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, StoreError) else 500)
+def _failed(caller: Caller, error: QueryveilError) -> Response:
+    """The error's own words are for the log: they may name the database's host, user or table, or a folder."""
+    log.error("a search of %s failed: %s", caller.served.name, error)
+    status, cause = 500, "the server cannot search"
+    if isinstance(error, StoreError):
+        status, cause = 503, "the store cannot be reached, or refused the search"
+    elif isinstance(error, CopyTooOld):
+        status, cause = 503, "the copy is too old"
+    return JSONResponse({"detail": f"{cause}; the server's log says more"}, status)

@@ -9,16 +9,19 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from queryveil.core.progress import log
-from queryveil.server.access import Access
+from queryveil.server.access import METRICS_TOKEN_VARIABLE, Access
 
 MAX_BODY_BYTES = 256 * 1024  # the longest query allowed, even with every character escaped
 BODY_SECONDS = 10
 
-_OPEN_PATHS = ("/", "/docs", "/healthz", "/openapi.json")
+_OPEN_PATHS = ("/", "/docs", "/healthz", "/readyz", "/openapi.json")
 
 
 class Gate:
-    """ASGI middleware. No reply or log line made here repeats any part of the request."""
+    """ASGI middleware. It notes the caller as `scope["tenant"]`.
+
+    No reply or log line made here repeats any part of the request.
+    """
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -47,9 +50,13 @@ class Gate:
         headers = Headers(scope=scope)
         if not self._access.knows_host(headers.get("host", "")):
             raise HTTPException(400, "the Host header must be localhost or a loopback address")
-        if scope["path"] not in _OPEN_PATHS and not self._access.admits(headers.get("authorization", "")):
-            detail = "send the server's token as 'Authorization: Bearer TOKEN'"
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        authorization = headers.get("authorization", "")
+        scope["tenant"] = self._access.tenant(authorization)
+        if scope["path"] == "/metrics":
+            if not self._access.shows_metrics(authorization):
+                raise _unauthorised(f"the server's {METRICS_TOKEN_VARIABLE}")
+        elif scope["tenant"] is None and scope["path"] not in _OPEN_PATHS:
+            raise _unauthorised("your token")
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise _too_large()
         # A page on another site can post any other type here without the browser asking first.
@@ -73,6 +80,12 @@ async def _read_body(receive: Receive) -> bytes:
         pass
     raise HTTPException(
         408, f"the body did not arrive within {BODY_SECONDS} seconds", {"Connection": "close"}
+    )
+
+
+def _unauthorised(token: str) -> HTTPException:
+    return HTTPException(
+        401, f"send {token} as 'Authorization: Bearer TOKEN'", {"WWW-Authenticate": "Bearer"}
     )
 
 

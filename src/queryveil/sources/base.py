@@ -8,12 +8,20 @@ from typing import TypeAlias
 
 from queryveil.core.conditions import Condition
 from queryveil.core.limits import DEFAULT_CACHE_MEGABYTES, DEFAULT_CACHE_SECONDS
-from queryveil.errors import InputError
+from queryveil.errors import InputError, ProfileError
 from queryveil.guards.base import Request
 from queryveil.ranking import Candidates
 from queryveil.stores.base import DEFAULT_TIMEOUT
 
 Group: TypeAlias = Iterable[tuple[Request, Candidates]]
+
+
+class StoreSettingsError(InputError):
+    """The fault is in how the store is reached, and not in the search. The message may name the store."""
+
+
+class CopyTooOld(ProfileError):
+    """The next `sync` mends it."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,11 @@ class Source(ABC):
 
     @abstractmethod
     def probe(self) -> None:
-        """Raise now what the first search would: `StoreError` for what may pass, another error for what will not."""
+        """Raise what a search would. What it sends is the same whatever has been searched."""
+
+    def synced(self) -> float | None:
+        """When a copy last matched the store, in seconds since 1970."""
+        return None
 
     @abstractmethod
     def close(self) -> None: ...

@@ -15,7 +15,7 @@ from queryveil.local.edition import Edition
 from queryveil.local.home import Home
 from queryveil.ranking import Scored
 from queryveil.ranking.ranker import HYBRID_DEPTH
-from queryveil.sources.base import WHOLE, Group, Scope, Source
+from queryveil.sources.base import WHOLE, CopyTooOld, Group, Scope, Source
 from queryveil.types import Encoded, Indices
 
 
@@ -40,7 +40,10 @@ class Copy(Source):
         """It keeps no replies."""
 
     def probe(self) -> None:
-        """Opening has found any damage, and a copy that is too old may be about to be synced."""
+        self._latest()
+
+    def synced(self) -> float:
+        return self._current.synced
 
     def close(self) -> None:
         """An edition's files close when the last search that reads them ends."""
@@ -57,7 +60,7 @@ class Copy(Source):
                 self._revision = now
             edition, age = self._edition, time.time() - self._current.synced
         if self._max_age is not None and age > self._max_age:
-            raise ProfileError(
+            raise CopyTooOld(
                 f"the copy is too old: it was synced {age:,.0f} seconds ago, and max_age is "
                 f"{self._max_age:g}; run `queryveil sync`"
             )

@@ -24,6 +24,7 @@ class Follower:
     def __init__(self, profile: Profile, store: StoreArgument, options: SourceOptions | None) -> None:
         self._opened, self._reach = Opened(profile, store, options), (store, options)
         self._revision: tuple[int, int] | None = None
+        self.refused = False  # whether the folder holds a profile that was not followed
         renew_after_fork(self)
 
     def renew(self) -> None:
@@ -39,7 +40,7 @@ class Follower:
                     refusal = self._reload()
                 except (QueryveilError, OSError) as error:
                     refusal = str(error)
-                self._revision = found
+                self._revision, self.refused = found, bool(refusal)
                 if refusal:
                     warn(f"this client keeps its old profile, and not the new one in {folder}: {refusal}")
             return self._opened

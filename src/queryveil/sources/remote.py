@@ -12,12 +12,12 @@ from queryveil.core.forks import renew_after_fork
 from queryveil.core.limits import check_vectors
 from queryveil.core.progress import track
 from queryveil.encoders.known import RowEncoder
-from queryveil.errors import StoreError
+from queryveil.errors import InputError, StoreError
 from queryveil.guards.base import Request
 from queryveil.profile import Profile
 from queryveil.ranking.reply import Reply
 from queryveil.sources import log
-from queryveil.sources.base import WHOLE, Group, Scope, Source, SourceOptions
+from queryveil.sources.base import WHOLE, Group, Scope, Source, SourceOptions, StoreSettingsError
 from queryveil.sources.cache import ReplyCache
 from queryveil.sources.holding import Held
 from queryveil.sources.opening import StoreArgument, is_object, open_store
@@ -59,7 +59,7 @@ class Remote(Source):
         self._cache.forget(scope)
 
     def probe(self) -> None:
-        self._open().describe()
+        self._open().ping()
 
     def close(self) -> None:
         with self._lock:
@@ -68,7 +68,10 @@ class Remote(Source):
             backend.close()
 
     def _ask(self, request: Request, scope: Scope) -> Reply:
-        rows, profile = self._send(request), self._profile
+        try:
+            rows, profile = self._send(request), self._profile
+        except InputError as error:
+            raise StoreSettingsError(*error.args) from None
         # Few rows may match a cover text, but some did when it was fitted.
         expected = 1 if profile.info.takes_text else min(profile.fetch, profile.info.rows or 1)
         # A count would be of other scopes' rows too.

@@ -102,6 +102,10 @@ class Backend(ABC):
     def describe(self) -> StoreInfo:
         """May be slow (it counts rows), so a search never calls it."""
 
+    def ping(self) -> None:
+        """Raise if the collection cannot be reached, at the least cost to the store."""
+        self.describe()
+
     @abstractmethod
     def search(self, vector: Vector, limit: int) -> Rows:
         """The `limit` nearest rows in one request, whose bytes depend on nothing but the two arguments."""

@@ -48,6 +48,9 @@ class Reconnecting(Backend):
             )
         )
 
+    def ping(self) -> None:
+        self._ask(lambda it: it.ping())
+
     def search(self, vector: Vector, limit: int) -> Rows:
         vector = check_request(vector, limit)
         if self._takes_text:

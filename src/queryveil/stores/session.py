@@ -41,6 +41,9 @@ class Session(ABC):
     @abstractmethod
     def count(self) -> int | None: ...
 
+    def ping(self) -> None:
+        self.count()
+
     @abstractmethod
     def search(self, vector: Vector, limit: int) -> Rows: ...
 

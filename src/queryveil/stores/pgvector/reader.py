@@ -51,6 +51,9 @@ class Reader(Session):
         (counts,) = self._pool.run((f"SELECT count(*)::text {self._source}", []), patience=_PATIENCE)
         return int(counts[0])
 
+    def ping(self) -> None:
+        self._pool.run((f"SELECT ''::text {self._source} LIMIT 0", []))
+
     def search(self, vector: Vector, limit: int) -> Rows:
         search = f"{self._selection.select} {self._source} ORDER BY {self._distance} LIMIT {limit:d}"
         statements = [self._tuning(limit), (search, [encode_vector(vector)]), (self._table.design_query, [])]
