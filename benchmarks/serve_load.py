@@ -31,7 +31,8 @@ from queryveil.readers import read_texts
 @contextmanager
 def serving(profile, *options):
     """A `queryveil serve` on a free loopback port: its `process`, its `url` and the file of its `output`."""
-    command = [sys.executable, "-m", "queryveil", "serve", "--profile", profile, "--port", 0, *options]
+    command = [sys.executable, "-m", "queryveil", "serve", "--port", 0, *options]
+    command += [] if profile is None else ["--profile", profile]
     with tempfile.NamedTemporaryFile() as file:
         output = Path(file.name)
         process = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file)

@@ -6,6 +6,7 @@ import pytest
 
 import queryveil
 from queryveil.core.similarity import unit
+from queryveil.profile import Profile
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import Rows
 
@@ -85,10 +86,43 @@ def test_another_metric_fails(check_after, sample):
     assert code == 1 and "the metric is l2, was cosine" in said
 
 
-def test_rounding_and_a_few_edits_and_deletions_pass(check_after, sample):
-    rows = reembedded(sample.rows, first=3).take(range(295))
+def test_rounding_and_a_few_edits_are_changes_and_no_other_model(check_after, sample):
+    rows = reembedded(sample.rows, first=3)
     rows = replace(rows, vectors=rows.vectors.astype(np.float16).astype(np.float32))
-    assert check_after(rows)[:2] == (0, ["ok", "ok", "ok"])
+    assert check_after(rows)[:2] == (1, ["changed", "ok", "ok"])
+
+
+def test_rows_swapped_for_as_many_new_ones_fail(check_after, sample):
+    rows = grown(sample.rows, 20).take(range(20, 320))
+    rows.texts[0], rows.metadata[1] = "Edited.", {"edited": True}
+    code, found, said = check_after(rows)
+    assert (code, found) == (1, ["changed", "ok", "ok"])
+    assert "300 rows, as before; 20 new, 2 changed, 20 gone" in said
+    assert check_after(rows, "--max-growth", 0.08)[0] == 0
+
+
+def test_removals_alone_pass_for_anchors_and_fail_for_a_copy(profile_dir, copy_dir, sample, tmp_path):
+    queryveil.index(sample.rows.take(range(295)), tmp_path)
+    anchors, copy = (queryveil.check(each, store=tmp_path) for each in (profile_dir, copy_dir))
+    assert (anchors.ok, copy.ok) == (True, False)
+    assert all((each.rows.new, each.rows.changed, each.rows.gone) == (0, 0, 5) for each in (anchors, copy))
+
+
+def test_rows_that_no_anchor_fetches_are_counted(profile_dir, sample):
+    profile, rows = Profile.load(profile_dir), grown(sample.rows, 7)
+    rows.vectors[300:] = unit(rows.vectors[300:] - 9 * unit(profile.guard.table.sum(axis=0)))
+    store = Snapshot(rows)
+    missed = set(rows.ids).difference(*(store.search(anchor, 60).ids for anchor in profile.guard.table))
+    report = queryveil.check(profile_dir, store=store)
+    assert (report.rows.out_of_reach, report.rows.fresh_out_of_reach) == (len(missed), 7)
+    assert "(7 of them new or changed)" in str(report) and "--new-anchors" in str(report)
+
+
+def test_a_profile_with_no_list_of_rows_says_what_it_cannot_know(profile_dir, sample, tmp_path):
+    replace(Profile.load(profile_dir), roster=None).save(tmp_path)
+    report = queryveil.check(tmp_path, store=Snapshot(grown(sample.rows, 20).take(range(20, 320))))
+    assert report.ok and "which are new, changed or gone is not known" in str(report)
+    assert report.rows.new is None and report.rows.out_of_reach is not None
 
 
 def test_a_store_that_cannot_be_read_is_an_error_not_a_verdict(run_cli, profile_dir):
@@ -124,6 +158,15 @@ def test_a_search_only_store_passes_until_it_grows(bare, sample):
     report = check(sample.rows)  # twice the rows, so half of them are new
     assert not report.ok and statuses(report)[:2] == ["changed", "ok"]
     assert any(f"grown: about {share}%" in str(report) for share in range(40, 61))
+
+
+def test_a_search_only_store_fails_when_rows_are_swapped_or_edited(bare, sample):
+    rows, check = bare
+    rows = Rows.join([rows.take(range(10, 150)), sample.rows.take(range(1, 21, 2))])
+    rows.texts[50] += " Edited."
+    report = check(rows)
+    assert not report.ok and (report.rows.new, report.rows.changed) == (10, 1)
+    assert report.rows.out_of_reach is not None
 
 
 def test_a_search_only_store_fails_when_reembedded(bare):

@@ -2,22 +2,15 @@
 
 import asyncio
 
-import httpx
 import pytest
 
 from queryveil import Client, InputError
 from queryveil.server import gate
 from queryveil.server.access import Access
-from queryveil.server.app import create_app
+from tests.server.in_process import calling
 
 TOKEN = "a-token-for-this-test"
 SEARCH = {"query": "zebulon has gout", "k": 1}
-
-
-def calling(client, access=None):
-    """Calls go straight to the application: no socket is opened."""
-    transport = httpx.ASGITransport(create_app(client, access or Access()))
-    return httpx.AsyncClient(transport=transport, base_url="http://localhost")
 
 
 class Flaky:
@@ -36,12 +29,12 @@ class Flaky:
 def test_any_address_but_loopback_needs_a_token(host):
     with pytest.raises(InputError, match="set QUERYVEIL_TOKEN"):
         Access(host)
-    assert TOKEN not in repr(Access(host, TOKEN))
+    assert TOKEN not in repr(Access(host, (TOKEN,)))
 
 
 async def test_on_another_address_the_token_stands_in_for_the_host_check(profile_dir):
     with Client.open(profile_dir) as client:
-        http = calling(client, Access("search.example.test", TOKEN))
+        http = calling(client, Access("search.example.test", (TOKEN,)))
         http.headers["Host"] = "search.example.test"
         assert (await http.post("/search", json=SEARCH)).status_code == 401
         http.headers["Authorization"] = f"bearer {TOKEN}"
@@ -55,7 +48,8 @@ async def test_a_store_that_is_down_gives_503_until_it_is_back(profile_dir, capl
     http = calling(Client.open(profile_dir, store=store))
     store.up = False
     reply = await http.post("/search", json=SEARCH)
-    assert reply.status_code == 503 and "connection refused" in reply.json()["detail"]
+    assert reply.status_code == 503 and "connection refused" not in reply.text
+    assert "connection refused" in caplog.text
     assert (await http.get("/healthz")).status_code == 200
     store.up = True
     reply = await http.post("/search", json=SEARCH)
@@ -65,7 +59,7 @@ async def test_a_store_that_is_down_gives_503_until_it_is_back(profile_dir, capl
 
 async def test_an_unexpected_failure_is_logged_without_its_message(caplog):
     class Broken:
-        def search(self, query, *arguments, **options):
+        def search(self, query, **options):
             raise KeyError(query)
 
     reply = await calling(Broken()).post("/search", json=SEARCH)

@@ -126,7 +126,13 @@ def test_only_loopback_names_are_answered(http, path):
 
 
 def test_the_api_page_describes_the_schema_and_loads_nothing(http):
-    assert set(http.get("/openapi.json").json()["paths"]) == {"/search", "/healthz"}
+    assert set(http.get("/openapi.json").json()["paths"]) == {
+        "/search",
+        "/cache",
+        "/healthz",
+        "/readyz",
+        "/metrics",
+    }
     page = http.get("/docs")
     assert "POST /search" in page.text and "cross-encoder" in page.text
     assert "//" not in page.text and "src=" not in page.text

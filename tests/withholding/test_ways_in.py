@@ -14,9 +14,8 @@ from queryveil.encoders import Encoder
 from queryveil.guards import GaussianGuard, NoGuard
 from queryveil.integrations import langchain, llamaindex
 from queryveil.profile import Profile
-from queryveil.server.access import Access
-from queryveil.server.app import create_app
 from queryveil.stores.snapshot import Snapshot
+from tests.server.in_process import app_for
 
 WORDING = "does {} have gout"
 SECRETS = ["Ada Quill", "Shingles Asthma", "4417-2290"]
@@ -50,7 +49,7 @@ def store(sample):
 
 
 def post(client, query, secrets):
-    with TestClient(create_app(client, Access()), "http://127.0.0.1") as http:
+    with TestClient(app_for(client), "http://127.0.0.1") as http:
         assert http.post("/search", json={"query": query, "secrets": secrets}).json()["hits"]
 
 

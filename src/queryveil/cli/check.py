@@ -21,13 +21,13 @@ def command(
     store: OtherStoreOption = None,
     collection: OtherCollectionOption = None,
     max_growth: Annotated[
-        float, typer.Option(help="The growth that passes: 0.1 is a tenth more rows.")
+        float, typer.Option(help="The share of new or changed rows that passes: 0.1 is a tenth.")
     ] = 0.0,
     max_recall_drop: Annotated[float, typer.Option(help="How far recall may fall below fit's.")] = 0.05,
     as_json: JsonOption = False,
     timeout: TimeoutOption = DEFAULT_TIMEOUT,
 ) -> None:
-    """Tell whether the store has grown, been re-embedded or lost recall since fit. If so, exit with 1."""
+    """Tell whether the store has other rows, another model or less recall than at fit. If so, exit with 1."""
     from queryveil.evaluation.check import check
 
     report = check(

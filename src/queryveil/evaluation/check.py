@@ -1,9 +1,7 @@
-"""`check`: whether a profile still fits its store. Only the profile's public canaries are sent."""
+"""`check`: whether a profile still fits its store. Nothing that it sends depends on a private query."""
 
-from collections import deque
 from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -11,11 +9,14 @@ import numpy as np
 
 from queryveil.errors import InputError, StoreError
 from queryveil.evaluation.drift import Drift, observe
-from queryveil.fitting.guards.copy import crawl, home_of
+from queryveil.evaluation.reach import Reach
+from queryveil.evaluation.rows import RowCounts, compare_copy, compare_live
+from queryveil.fitting.access import budget_of
 from queryveil.profile import Profile
+from queryveil.sampling.budget import Metered
 from queryveil.sampling.recall import SLACK, RecallTest, named_rows
 from queryveil.sources.opening import open_store
-from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, StoreInfo, TextStore
+from queryveil.stores.base import DEFAULT_TIMEOUT, Backend, Store, TextStore
 from queryveil.syncing.reading import Reading
 
 _ESTIMATE_NOISE = 0.05  # an approximate index may answer the same search a little differently
@@ -36,6 +37,7 @@ class CheckReport:
     """What `check` found. `ok` is False if anything has changed; `str()` gives it in plain words."""
 
     findings: list[Finding]
+    rows: RowCounts = field(default_factory=RowCounts)
 
     @property
     def ok(self) -> bool:
@@ -50,10 +52,12 @@ class CheckReport:
             advice = "Searches may give wrong rows. Run fit again, with --new-anchors if the model changed."
         elif any(finding.detail.startswith(_MISSED) for finding in self.findings):
             advice = "Run fit again with --new-anchors or a larger --fetch, or accept less with --recall."
-        elif "rows" in self._changed():
-            advice = "Run sync."
-        elif not self.ok:
+        elif self.rows.fresh_out_of_reach and not self.ok:
+            advice = "Run sync. To bring the new rows within reach, run fit again with --new-anchors."
+        elif "recall" in self._changed():
             advice = "Run fit again. It keeps the anchor table unless you pass --new-anchors."
+        elif not self.ok:
+            advice = "Run sync."
         return "\n".join([*(f"{f.name:<8} {f.status:<8} {f.detail}" for f in self.findings), advice])
 
 
@@ -66,10 +70,10 @@ def check(
     max_recall_drop: float = 0.05,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> CheckReport:
-    """Whether the store has grown, been re-embedded or lost recall since `fit` wrote the folder `profile`.
+    """Whether the store has other rows, another model or less recall than the profile in a folder knows.
 
-    `max_growth` is a share of the rows that `fit` saw (0.1 lets a tenth more pass), and `max_recall_drop`
-    is subtracted from the recall that it measured. A refit that kept its anchors and missed its recall goal
+    `max_growth` is the share of new or changed rows that passes (0.1 is a tenth), and `max_recall_drop` is
+    subtracted from the recall that was measured. A refit that kept its anchors and missed its recall goal
     fails too. Raises `InputError`, `ProfileError` or `StoreError`.
     """
     if not (max_growth >= 0 and 0 <= max_recall_drop <= 1):
@@ -77,44 +81,36 @@ def check(
     fitted = Profile.load(profile)
     with closing(open_store(fitted, store, collection, timeout)) as backend:
         info = backend.describe()
+        other_space = info.other_space_than(fitted.info)
+        vectors = Finding("vectors", "changed", f"re-embedded: {other_space}")
+        recorded = fitted.fit_settings or {}
+        metered = Metered(backend, budget_of(recorded.get("max_requests"), recorded.get("max_download")))
         if not fitted.guard.sends:
-            return CheckReport(_copy_findings(fitted, backend, info, max_growth))
+            if other_space:
+                return CheckReport([vectors])
+            rows = compare_copy(fitted, metered, info, max_growth)
+            return CheckReport([Finding("rows", "changed" if rows.stale else "ok", rows.detail)], rows.counts)
         if info.rows == 0:
             raise StoreError("the collection is empty, or no row passes its filter")
-        if other_space := info.other_space_than(fitted.info):
-            drift = Drift(rows=info.rows)
-            vectors = Finding("vectors", "changed", f"re-embedded: {other_space}")
-        else:
-            drift = observe(fitted, backend, info)
+        drift = Drift(rows=info.rows)
+        if not other_space:
+            reading, reach = Reading(backend), Reach(fitted)
+            scan = reading.scan()
+            drift = observe(fitted, backend, info, None if scan is None else reach.watching(scan))
             vectors = _vectors(drift, len(fitted.canaries.ids))
-        recall = Finding("recall", "unknown", "means nothing until the vectors match the profile")
-        if vectors.status != "changed":
-            queries, named = fitted.canaries.queries, fitted.canaries.replies.get("best")
-            best = None if named is None else list(map(named_rows, named))
-            test = RecallTest(queries, fitted.encode(queries).exact, backend, info, drift.snapshot, best=best)
-            now = test.run(fitted.guard, fitted.fetch).recall
-            recall = _recall(fitted, now, max_recall_drop)
-    return CheckReport([_size(fitted.info.rows, drift, vectors, max_growth), vectors, recall])
-
-
-def _copy_findings(profile: Profile, backend: Backend, info: StoreInfo, allowed: float) -> list[Finding]:
-    """A copy goes on serving a row that was changed or removed, so one such row fails."""
-    if other_space := info.other_space_than(profile.info):
-        return [Finding("vectors", "changed", f"re-embedded: {other_space}")]
-    edition, _ = home_of(profile).open()
-    held, reading = edition.rows.marks(), Reading(backend, may_be_empty=info.rows == 0)
-    if not reading.stamped:
-        deque(reading.unknown((), partial(crawl, profile, backend, info)), maxlen=0)
-    outdated, ids = reading.outdated(held), set(reading.present.values())
-    changed = sum(mark in outdated and id_ in ids for id_, mark in held)
-    known = {mark for _, mark in held}.union(edition.passed().tolist())
-    new = sum(mark not in known for mark in reading.present) - changed
-    detail = f"{new:,} new, {changed:,} changed, {len(outdated) - changed:,} gone"
-    if not edition.knows_passed:
-        new, detail = 0, f"{detail.partition(', ')[2]}; this copy is too small to list the rows it left out"
-    if not reading.whole:
-        detail += ", among the rows that searching met"
-    return [Finding("rows", "changed" if outdated or new > allowed * len(known) else "ok", detail)]
+        size = _size(fitted.info.rows, drift, vectors, max_growth)
+        if vectors.status == "changed":
+            recall = Finding("recall", "unknown", "means nothing until the vectors match the profile")
+            return CheckReport([size, vectors, recall])
+        if scan is None:
+            reading = Reading(metered)
+        rows = compare_live(fitted, metered, info, reading, reach, max_growth)
+        queries, named = fitted.canaries.queries, fitted.canaries.replies.get("best")
+        best = None if named is None else list(map(named_rows, named))
+        test = RecallTest(queries, fitted.encode(queries).exact, backend, info, drift.snapshot, best=best)
+        recall = _recall(fitted, test.run(fitted.guard, fitted.fetch).recall, max_recall_drop)
+    size = Finding("size", "changed" if rows.stale else size.status, f"{size.detail}; {rows.detail}")
+    return CheckReport([size, vectors, recall], rows.counts)
 
 
 def _size(before: int | None, drift: Drift, vectors: Finding, allowed: float) -> Finding:

@@ -28,8 +28,8 @@ class Drift:
     new_share: float | None = None  # an estimate of the share of today's rows that are new
 
 
-def observe(profile: Profile, backend: Backend, info: StoreInfo) -> Drift:
-    batches = backend.scan()
+def observe(profile: Profile, backend: Backend, info: StoreInfo, batches: Iterable[Rows] | None) -> Drift:
+    """`batches` is the store's scan, if it has one."""
     drift = Drift(info.rows) if batches is None else _from_scan(profile, batches, info)
     if "near" in profile.canaries.replies and (
         drift.moved is None or None in (drift.rows, profile.info.rows)

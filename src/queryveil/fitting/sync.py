@@ -181,7 +181,8 @@ def _learn_again(
 
 def _changes(profile: Profile, reading: Reading) -> Changes | None:
     now = reading.roster()
-    return None if now is None or profile.roster is None else now.since(profile.roster)
+    before = profile.roster
+    return None if now is None or before is None or before.share != 1 else now.since(before)
 
 
 def _unchanged(profile: Profile, reading: Reading) -> bool:

@@ -27,11 +27,12 @@ def hashed(*pieces: str | bytes) -> int:
 class Roster:
     keys: NDArray[np.int64]  # each row's id, hashed
     marks: NDArray[np.int64]  # its id with the store's stamp, or else with its content, hashed
+    share: float | None = 1.0  # of the store's rows, about how many it lists: a crawl may miss some
 
     @classmethod
-    def of(cls, ids_and_marks: Iterable[tuple[str, int]]) -> "Roster":
+    def of(cls, ids_and_marks: Iterable[tuple[str, int]], share: float | None = 1.0) -> "Roster":
         pairs = np.fromiter(((hashed(id_), mark) for id_, mark in ids_and_marks), (np.int64, 2))
-        return cls(pairs[:, 0], pairs[:, 1])
+        return cls(pairs[:, 0], pairs[:, 1], share)
 
     def since(self, before: "Roster") -> Changes:
         came = set(self.keys[~np.isin(self.marks, before.marks)].tolist())
@@ -39,8 +40,10 @@ class Roster:
         return Changes(len(came - went), len(came & went), len(went - came))
 
     def save(self) -> Saved:
-        return Saved("hashes", arrays={"keys": self.keys, "marks": self.marks})
+        return Saved(
+            "hashes", settings={"share": self.share}, arrays={"keys": self.keys, "marks": self.marks}
+        )
 
     @classmethod
     def load(cls, saved: Saved) -> "Roster":
-        return cls(saved.arrays["keys"], saved.arrays["marks"])
+        return cls(saved.arrays["keys"], saved.arrays["marks"], saved.settings.get("share", 1.0))

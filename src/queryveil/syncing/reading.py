@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import cycle, islice, repeat
+from itertools import chain, cycle, islice, repeat
 from typing import NamedTuple
 
 from queryveil.core.progress import track
@@ -69,7 +69,17 @@ class Reading:
     def roster(self) -> Roster | None:
         """None if the store's rows are not all known."""
         known = self.stamped or (self.read_everything and self.whole)
-        return Roster.of((id_, mark) for mark, id_ in self._present.items()) if known else None
+        return self.met() if known else None
+
+    def met(self, share: float | None = 1.0) -> Roster:
+        return Roster.of(((id_, mark) for mark, id_ in self._present.items()), share)
+
+    def roster_for_profile(self, at_hand: Snapshot) -> Roster | None:
+        """Every row if that is known; or else those of a snapshot that a crawl made, unless it is a sample."""
+        if (whole := self.roster()) is not None or self.read_everything or at_hand.sampled:
+            return whole
+        marked = (zip(rows.ids, _content_marks(rows), strict=True) for rows in _batches(at_hand))
+        return Roster.of(chain.from_iterable(marked), at_hand.met)
 
     def outdated(self, held: Iterable[tuple[str, int]]) -> set[int]:
         """The marks of the `held` rows that have been changed or removed. Not met by a crawl is not removed."""

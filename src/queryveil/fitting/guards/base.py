@@ -76,7 +76,7 @@ class GuardFitting(ABC):
             lexicon=found.counts.lexicon(),
             canaries=found.canaries(),
             landmarks=None if guard.table is None else Landmarks.of(guard.table, found.snapshot),
-            roster=reading.roster(),
+            roster=reading.roster_for_profile(found.snapshot),
             known_rows=found.known_rows(),
         )
         bits, size, queries = guard.bits, measured.bytes_per_search, len(found.test.texts)

@@ -125,7 +125,8 @@ def home_of(profile: Profile) -> Home:
 
 def crawl(profile: Profile, backend: Backend, info: StoreInfo) -> Crawl:
     info = info.model_copy(update={"dimension": profile.info.dimension})
-    return announced_crawl(backend, info, Aligned(profile.encoder, profile.alignment), _guard(profile).texts)
+    texts = () if profile.guard.sends else _guard(profile).texts
+    return announced_crawl(backend, info, Aligned(profile.encoder, profile.alignment), texts)
 
 
 def holding(edition: Edition, reading: Reading) -> str:
