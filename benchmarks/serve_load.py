@@ -1,20 +1,23 @@
-"""`queryveil serve` under load: every answer is compared with a direct `Client`'s, and memory is sampled.
+"""`queryveil serve` under load: every answer is compared with a direct `Client`'s, and so is the CPU time.
 
 python -m benchmarks.serve_load --profile DIR --queries FILE --out DIR [--cache-mb 0]
+
+The run has ten rounds. Each sends a tenth of the searches to the server, and then makes some of the same ones
+directly, so that both are timed on the machine as it is then. The first round is the warm-up.
 """
 
 import argparse
 import json
 import math
+import random
 import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -26,6 +29,8 @@ import psutil
 
 from queryveil import Client
 from queryveil.readers import read_texts
+
+ROUNDS, DIRECT_SEARCHES = 10, 500
 
 
 @contextmanager
@@ -49,33 +54,35 @@ def serving(profile, *options):
 
 
 def same_answer(reply, query, hits):
-    """Everything must be equal, in order; a score may differ by float32 rounding."""
+    """Everything must be equal, in order; a number may differ by float32 rounding."""
+    numbers = {"score": 0, "similarity": 0}
     return (
         reply["query"] == query
-        and [hit | {"score": 0} for hit in reply["hits"]] == [hit | {"score": 0} for hit in hits]
+        and [hit | numbers for hit in reply["hits"]] == [hit | numbers for hit in hits]
         and all(
-            math.isclose(a["score"], b["score"], abs_tol=1e-4)
+            math.isclose(a[name], b[name], abs_tol=1e-4)
             for a, b in zip(reply["hits"], hits, strict=True)
+            for name in numbers
         )
     )
 
 
-def load(server, expected, searches, clients):
+def load(server, expected, queries, clients):
     """Each client keeps one connection, and sends its next search as soon as the last is answered."""
-    queries, process = list(expected), psutil.Process(server.process.pid)
-    outcomes, seconds, megabytes = Counter(), [], []
-    lock = threading.Lock()
+    process, waiting = psutil.Process(server.process.pid), deque(queries)
+    outcomes, seconds, megabytes = [], [], []
 
-    def caller(first):
-        with closing(HTTPConnection(urlsplit(server.url).netloc, timeout=120)) as connection:
-            for number in range(first, searches, clients):
-                query, started = queries[number % len(queries)], time.perf_counter()
-                outcome = search(connection, query)
-                with lock:
-                    outcomes[outcome] += 1
-                    seconds.append(time.perf_counter() - started)
-                    if len(seconds) % max(1, searches // 100) == 0:
-                        megabytes.append(process.memory_info().rss / 1e6)
+    def caller(_):
+        with (
+            closing(HTTPConnection(urlsplit(server.url).netloc, timeout=120)) as connection,
+            suppress(IndexError),
+        ):
+            while True:
+                query, started = waiting.popleft(), time.perf_counter()
+                outcomes.append(search(connection, query))
+                seconds.append(time.perf_counter() - started)
+                if len(seconds) % 50 == 1:
+                    megabytes.append(process.memory_info().rss / 1e6)
 
     def search(connection, query):
         try:
@@ -94,41 +101,71 @@ def load(server, expected, searches, clients):
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(caller, range(clients)))
     return {
-        "searches": searches,
-        "distinct_queries": len(queries),
-        "clients": clients,
+        "outcomes": outcomes,
+        "seconds": seconds,
+        "per_second": len(queries) / (time.perf_counter() - started),
+        "served_ms": 1000 * (sum(process.cpu_times()[:2]) - cpu) / len(queries),
+        "peak_mb": max(megabytes),
+    }
+
+
+def direct_ms(client, queries):
+    cpu = time.process_time()
+    for query in queries:
+        client.search(query, 10)
+    return 1000 * (time.process_time() - cpu) / len(queries)
+
+
+def summary(rounds):
+    outcomes, warm = Counter(outcome for each in rounds for outcome in each["outcomes"]), rounds[1:]
+    served, direct, rate = (
+        np.mean([each[name] for each in warm]) for name in ("served_ms", "direct_ms", "per_second")
+    )
+    peaks, seconds = [each["peak_mb"] for each in rounds], [s for each in warm for s in each["seconds"]]
+    return {
         **{outcome: outcomes[outcome] for outcome in ("right", "wrong", "errors")},
-        "searches_per_second": round(searches / (time.perf_counter() - started), 1),
-        "server_cpu_ms_per_search": round(1000 * (sum(process.cpu_times()[:2]) - cpu) / searches, 1),
+        "searches_per_second": round(rate, 1),
         "latency_ms": {f"p{p}": round(1000 * np.percentile(seconds, p)) for p in (50, 99)},
-        "peak_rss_mb_by_tenth": [
-            round(float(part.max()), 1) for part in np.array_split(np.array(megabytes), 10)
-        ],
+        "cpu_ms": {
+            "served": round(served, 2),
+            "direct": round(direct, 2),
+            "ratio": round(served / direct, 2),
+        },
+        "peak_mb_by_round": [round(peak, 1) for peak in peaks],
+        "memory_spread_after_warm_up": round(max(peaks[1:]) / min(peaks[1:]) - 1, 4),
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", required=True, help="a profile whose guard is not random")
-    parser.add_argument("--queries", required=True, help="public queries, used in turn")
+    parser.add_argument("--queries", required=True, help="public queries, drawn at random")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--searches", type=int, default=10_000)
+    parser.add_argument("--searches", type=int, default=50_000)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--cache-mb", type=float, default=256)
+    parser.add_argument("--cache-seconds", type=float, default=300)
     arguments = parser.parse_args()
 
-    queries = read_texts(arguments.queries)[: arguments.searches]
-    with Client.open(arguments.profile) as client:
-        expected = {query: list(map(asdict, client.search(query, 10))) for query in queries}
+    queries, size = read_texts(arguments.queries), arguments.searches // ROUNDS
     arguments.out.mkdir(parents=True, exist_ok=True)
-    sent = arguments.out / "sent.jsonl"
-    sent.unlink(missing_ok=True)
-    with serving(arguments.profile, "--cache-mb", arguments.cache_mb, "--log", sent) as server:
-        result = load(server, expected, arguments.searches, arguments.clients)
-    result["store_requests"] = len(sent.read_text().splitlines())
+    sent, chance, rounds = arguments.out / "sent.jsonl", random.Random(0), []
+    sent.write_text("")
+    cache = {"cache_mb": arguments.cache_mb, "cache_seconds": arguments.cache_seconds}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in cache.items()]
+    with (
+        Client.open(arguments.profile, log=arguments.out / "direct.jsonl", **cache) as client,
+        serving(arguments.profile, *flags, "--log", sent) as server,
+    ):
+        expected = {query: list(map(asdict, client.search(query, 10))) for query in queries}
+        for _ in range(ROUNDS):
+            drawn = chance.choices(queries, k=size)
+            rounds.append(load(server, expected, drawn, arguments.clients))
+            rounds[-1]["direct_ms"] = direct_ms(client, drawn[:DIRECT_SEARCHES])
+    result = summary(rounds) | {"store_requests": len(sent.read_text().splitlines())}
     (arguments.out / "serve_load.json").write_text(json.dumps(result, indent=2))
     print(json.dumps(result))
-    sys.exit(result["right"] != arguments.searches)
+    sys.exit(result["right"] != size * ROUNDS)
 
 
 if __name__ == "__main__":
