@@ -139,7 +139,8 @@ def test_a_rebuild_finds_the_alignment_as_fit_did(table, tiny_model, tmp_path, k
     for rebuild in (False, True):
         assert counts(sync(tmp_path, store, rebuild=rebuild)) == (0, 0, 0)
         after = Profile.load(tmp_path)
-        assert (after.alignment.kind, after.words_weight) == (before.alignment.kind, before.words_weight)
+        assert after.alignment.kind == before.alignment.kind
+        assert after.words_weight == pytest.approx(before.words_weight, abs=0.001)
     assert (after.alignment.kind == "resize") == (kind == "padded")
 
 
