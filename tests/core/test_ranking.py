@@ -30,9 +30,10 @@ def ranked(documents, vectors, text, ranking, metric="cosine"):
 @given(st.lists(texts, min_size=1, max_size=5), texts)
 def test_the_quick_count_equals_tokenising_everything(documents, query):
     wanted = sorted(set(terms(query)))
+    documents = [*documents, f"{'x' * 30}s {'x' * 31}"]
     index = WordIndex(documents)
-    for term in wanted:
-        assert index.count(term).tolist() == [terms(document).count(term) for document in documents]
+    wanted.append("x" * 30)
+    assert index.counts(wanted).tolist() == [[terms(each).count(term) for each in documents] for term in wanted]
     assert list(map(terms_remembering(), documents)) == list(map(terms, documents))
     assert index.lengths.tolist() == [len(words(document)) for document in documents]
 

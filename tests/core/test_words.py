@@ -69,8 +69,8 @@ def test_words_match_as_a_reader_would_match_them(query, found, other):
 def test_the_index_counts_the_same_terms_in_every_script(rules):
     texts = [text for reading in READINGS for text in reading]
     index, counts = WordIndex(texts, rules), [Counter(terms(text, rules)) for text in texts]
-    for term in set().union(*counts):
-        assert index.count(term).tolist() == [count[term] for count in counts]
+    wanted = sorted(set().union(*counts))
+    assert index.counts(wanted).tolist() == [[count[term] for count in counts] for term in wanted]
 
 
 @pytest.mark.parametrize(

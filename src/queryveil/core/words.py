@@ -28,7 +28,8 @@ STOP_WORDS = frozenset(
 )
 
 _ASCII_FOLD = bytes(b if b > 127 else ord(chr(b).lower()) if chr(b).isalnum() else 32 for b in range(256))
-_LOW_HALF = np.uint64(2**32 - 1)
+_WINDOW = 24  # bytes: longer words are cut out one by one
+_FIRST_BYTES = np.tri(_WINDOW, k=-1, dtype=np.uint8) * np.uint8(255)  # a mask for each length
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # found far sooner than with "+"
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI")
 # A hyphen that ended a line of print, whether or not the line break has since become a space.
@@ -63,7 +64,7 @@ _STEMMERS = _Stemmers()
 
 def words(text: str, rules: int = RULES) -> list[str]:
     """Every word of `text`, in lower case and without accents."""
-    return _spaced(text, rules).decode().split()
+    return _respelled(text, rules).translate(_ASCII_FOLD).decode().split()
 
 
 def stems(some_words: Iterable[str]) -> list[str]:
@@ -87,25 +88,28 @@ def term_keys(some_terms: Iterable[str]) -> NDArray[np.uint32]:
 
 
 class WordIndex:
-    """Where each word of some texts starts, sorted by its first letters.
+    """Where each word of some texts starts, and a key made of its first letters.
 
     Splitting and stemming every word would cost more than the rest of a search. So words are found as
     array positions, and only those that begin like a wanted term are cut out and stemmed.
     """
 
     def __init__(self, texts: Sequence[str], rules: int = RULES) -> None:
-        pieces = [_spaced(text, rules) for text in texts]
-        self._blob = b" ".join([b"", *pieces, b" " * 8])
-        letter = np.frombuffer(self._blob, dtype=np.uint8) != 32
-        starts = np.flatnonzero(letter[1:] > letter[:-1]) + 1
+        pieces = [_respelled(text, rules) for text in texts]
+        self._blob = b" ".join([b"", *pieces, b" " * _WINDOW]).translate(_ASCII_FOLD)
+        letters = np.frombuffer(self._blob, dtype=np.uint8)
+        inside = letters != 32
+        starts = (inside[1:] > inside[:-1]).nonzero()[0]
+        starts += 1
         self._bounds = np.cumsum([0, *(len(piece) + 1 for piece in pieces)])
-        self.lengths = np.diff(np.searchsorted(starts, self._bounds))  # of each text, in words
-        self._heads = np.ndarray((len(self._blob) - 7,), dtype=">u8", buffer=self._blob, strides=(1,))
-        # A word's first four bytes above its position, so that one sort orders both.
-        self._entries = self._heads[starts].astype(np.uint64)
-        self._entries &= ~_LOW_HALF
-        self._entries |= starts.view(np.uint64)
-        self._entries.sort()
+        self.lengths = np.diff(starts.searchsorted(self._bounds))  # of each text, in words
+        self._starts, self._keys = starts.astype(np.uint32), np.zeros(len(starts), dtype=np.uint16)
+        for place in range(4):  # a key is half of each of a word's first four bytes
+            self._keys <<= 4
+            self._keys |= letters[place:].take(starts) & 15
+        self._heads, self._windows = (
+            np.ndarray(len(letters) - _WINDOW, kind, self._blob, strides=1) for kind in (">u8", f"S{_WINDOW}")
+        )
 
     @staticmethod
     def size_for(texts: Sequence[str]) -> int:
@@ -114,19 +118,39 @@ class WordIndex:
         extra = sum(len(text.encode(errors="replace")) - len(text) for text in texts if not text.isascii())
         return 2 * characters + 12 * extra
 
-    def count(self, term: str) -> NDArray[np.intp]:
-        """How often `term` is in each text."""
-        head = _kept_by_stemming(term).encode()[:8]
-        ends = [head[:4].ljust(8, filler) for filler in (b"\x00", b"\xff")]
-        first, last = self._entries.searchsorted(np.frombuffer(b"".join(ends), ">u8").astype(np.uint64))
-        starts = (self._entries[first:last] & _LOW_HALF).astype(np.intp)
-        starts = starts[self._heads[starts] >> np.uint64(64 - 8 * len(head)) == int.from_bytes(head)]
-        blob = self._blob
-        found = [blob[start : blob.index(32, start)] for start in starts.tolist()]
-        distinct = [word for word in map(bytes.decode, set(found)) if word not in STOP_WORDS]
-        forms = {word.encode() for word, stem in zip(distinct, stems(distinct), strict=True) if stem == term}
-        starts = starts[np.fromiter(map(forms.__contains__, found), bool, len(found))]
-        return np.bincount(self._bounds.searchsorted(starts, "right") - 1, minlength=len(self.lengths))
+    def counts(self, some_terms: Sequence[str]) -> NDArray[np.intp]:
+        """How often each of some distinct terms is in each text: a row per term."""
+        starts = self._starting_with({_kept_by_stemming(term).encode()[:8] for term in some_terms})
+        found = self._words_at(starts)
+        numbers = dict.fromkeys(found, len(some_terms))  # of each word's term; one more row takes the rest
+        distinct = [word for word in map(bytes.decode, numbers) if word not in STOP_WORDS]
+        wanted = {term: number for number, term in enumerate(some_terms)}
+        for word, stem in zip(distinct, stems(distinct), strict=True):
+            numbers[word.encode()] = wanted.get(stem, len(wanted))
+        texts = len(self.lengths)
+        cells = texts * np.fromiter(map(numbers.__getitem__, found), np.intp, len(found))
+        cells += self._bounds[1:].searchsorted(starts, "right")
+        return np.bincount(cells, minlength=(len(wanted) + 1) * texts).reshape(len(wanted) + 1, texts)[:-1]
+
+    def _starting_with(self, heads: set[bytes]) -> NDArray[np.intp]:
+        likely = np.zeros(len(self._keys), dtype=bool)
+        for head in heads:
+            keys = self._keys if len(head) >= 4 else self._keys >> (16 - 4 * len(head))
+            likely |= keys == int(head[:4].hex()[1::2], 16)
+        starts = self._starts[likely.nonzero()[0]].astype(np.intp)
+        theirs, right = self._heads[starts].astype(np.uint64), np.zeros(len(starts), dtype=bool)
+        for head in heads:
+            right |= theirs >> (64 - 8 * len(head)) == int.from_bytes(head)
+        return starts[right]
+
+    def _words_at(self, starts: NDArray[np.intp]) -> list[bytes]:
+        windows = self._windows[starts]
+        sizes = np.strings.find(windows, b" ")
+        windows.view(np.uint8)[:] &= _FIRST_BYTES.take(sizes, axis=0).ravel()
+        found: list[bytes] = windows.tolist()  # which drops the zeros
+        for long in (sizes < 0).nonzero()[0].tolist():
+            found[long] = self._blob[starts[long] : self._blob.index(32, starts[long])]
+        return found
 
 
 def _kept_by_stemming(term: str) -> str:
@@ -137,7 +161,8 @@ def _kept_by_stemming(term: str) -> str:
     return term[:-1] if len(term) > 1 and term[-1] in "eily" else term
 
 
-def _spaced(text: str, rules: int) -> bytes:
+def _respelled(text: str, rules: int) -> bytes:
+    """All but `_ASCII_FOLD`."""
     if rules == 1:
         text = text if text.isascii() else _BEYOND_ASCII.sub(lambda run: run[0].translate(_FOLD), text)
     elif text.isascii():
@@ -146,7 +171,7 @@ def _spaced(text: str, rules: int) -> bytes:
         for hyphen in "\xad\u2010\ufffe":
             text = re.sub(hyphen + r"(?=\s)", "-", text) if hyphen in text else text
         text = _BEYOND_ASCII.sub(respelled, _BROKEN.sub(_joined, text))
-    return text.encode().translate(_ASCII_FOLD)
+    return text.encode()
 
 
 def _joined(hyphen: re.Match[str]) -> str:

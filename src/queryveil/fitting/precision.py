@@ -41,7 +41,8 @@ def choose_precision(
         return Chosen(encoder, exact, f"Eight bits cannot be used: {error}.")
     rough = alignment.apply(queries, narrow.encode(queries))
     tops = [map(snapshot.rows.take, snapshot.nearest(vectors, TOP).tolist()) for vectors in (exact, rough)]
-    kept = np.mean([share_found(*each, snapshot.metric) for each in zip(*tops, exact, strict=True)])
+    pairs = zip(tops[0], tops[1], exact, strict=True)
+    kept = np.mean([share_found(best, found, query, snapshot.metric) for best, found, query in pairs])
     measured = f"keep {kept:.2f} of float32's top 10 for the test queries"
     if kept >= LEAST_KEPT:
         return Chosen(narrow, rough, f"Eight bits {measured}, and recall is against their own top 10.")

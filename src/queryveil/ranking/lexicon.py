@@ -42,7 +42,7 @@ class Lexicon:
         if len(self.keys):
             at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
             spread = np.where(self.keys[at] == keys, self.spread[at], 1).astype(np.float32)
-        counts, lengths = np.stack([texts.count(term) for term in wanted]), texts.lengths
+        counts, lengths = texts.counts(wanted), texts.lengths
         return np.asarray(bm25(counts, lengths / self.mean_length, spread[:, None], self.rows).sum(axis=0))
 
     def save(self) -> Saved:

@@ -9,7 +9,7 @@ from queryveil.stores.base import Filter, Scalar, StoreSettings
 from queryveil.stores.fields import SAMPLE_ROWS, choose_text_field, choose_vector_field
 from queryveil.stores.filters import allowed_values
 from queryveil.stores.layouts import MARK, Layout, metadata_field
-from queryveil.stores.nodes import parse_column
+from queryveil.stores.nodes import NODE_FIELD, parse_column, tidy
 from queryveil.stores.pgvector.catalogue import VECTOR_TYPES, Table
 from queryveil.stores.pgvector.connections import Columns, Pool, identifier, literal
 from queryveil.stores.pgvector.keys import Key
@@ -56,10 +56,15 @@ class Selection:
 
     def rows(self, columns: Columns) -> Rows:
         ids, vectors, *fields = columns
-        records = self._records(fields)
         # A vector's header is as wide as a float, so the column is one matrix with a column to drop.
         matrix = np.frombuffer(b"".join(vectors), ">f4").reshape(len(ids), -1 if ids else 0)[:, 1:]
-        return self.layout.rows(map(bytes.decode, ids), records, matrix.astype(np.float32))
+        names, matrix = list(map(bytes.decode, ids)), matrix.astype(np.float32)
+        if self._json and self._text not in (None, NODE_FIELD, self.layout.id_field) and not self._others:
+            # The usual table, whose columns are the rows as they stand.
+            metadata = parse_column(self._json, list(map(bytes.decode, fields[0])))
+            if set(map(type, metadata)) == {dict}:
+                return Rows(names, list(map(bytes.decode, fields[1])), list(map(tidy, metadata)), matrix)
+        return self.layout.rows(names, self._records(fields), matrix)
 
     def _narrow(self, vector: str, wanted: Filter | None) -> None:
         conditions = [self._condition(*each) for each in allowed_values(wanted).items()]
