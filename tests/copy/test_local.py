@@ -48,12 +48,13 @@ def test_the_nearest_rows_are_found_among_all_and_among_few(tmp_path, metric, di
     for every in (1, 2, 500):
         allowed = np.arange(len(rows)) % every == 0
         exact = np.flatnonzero(allowed)[nearest(queries, rows[allowed], metric, 10)]
-        found = [index.nearest(query, 10, None if every == 1 else allowed) for query in queries]
+        found = [index.nearest(query, 10, None if every == 1 else allowed, NO_ROWS)[0] for query in queries]
         assert all(len(each) == 10 and allowed[each].all() for each in found)
         assert np.mean([len({*a} & {*b}) for a, b in zip(exact, found, strict=True)]) >= 9
     query, row = queries[0], rows[0]
     true = {"cosine": unit(row) @ query, "dot": row @ query, "l2": -np.linalg.norm(row - query)}[metric]
-    assert index.similarities(query, np.array([0])) == pytest.approx([true], abs=0.01)
+    found, scores = index.nearest(query, 10, None, np.array([0]))
+    assert (found[0], scores[0]) == (0, pytest.approx(true, abs=0.01))
 
 
 def test_a_few_changed_rows_change_no_other_rows_code():
@@ -77,24 +78,24 @@ def words(tmp_path_factory):
 @pytest.mark.parametrize("first_allowed", [0, 1000, 1950])
 def test_the_best_rows_by_words_are_chosen_among_those_allowed(words, first_allowed):
     allowed = np.arange(2000) >= first_allowed
-    found, _ = WordSearch(words).scored(["common", "absent"], 50, allowed, NO_ROWS)
+    found = WordSearch(words).best(["common", "absent"], 50, allowed)
     assert sorted(found) == list(range(first_allowed, first_allowed + 50))
 
 
 def test_named_rows_get_their_bm25_scores(words):
-    _, scores = WordSearch(words).scored(["own7"], 5, None, np.array([3, 900]))
+    search = WordSearch(words)
     rarity, length = np.log(1 + 1999.5 / 1.5), 2 / np.mean(np.arange(2000) // 50 + 2)
-    assert scores == pytest.approx([0, rarity * 2.2 / (1 + 1.2 * (0.25 + 0.75 * length)), 0], rel=1e-3)
-    assert WordSearch(words).scored([], 5, None, NO_ROWS)[0].tolist() == []
-    _, everyones = WordSearch(words).scored(["common"], 2000, None, NO_ROWS)
-    rows, scores = WordSearch(words).scored(["common"], 50, None, np.array([3, 900, 1999]))
-    assert len(rows) == 52 and scores == pytest.approx(everyones[rows])
+    score = rarity * 2.2 / (1 + 1.2 * (0.25 + 0.75 * length))
+    assert search.among(["own7"], 5, [3, 7, 900]) == pytest.approx({7: score}, rel=1e-3)
+    assert search.among(["own7"], 5, []) == {}
+    everyones = search.best(["common"], 2000, None)
+    assert search.among(["common"], 50, [3, 900]) == pytest.approx({row: everyones[row] for row in (3, 900)})
 
 
 def test_a_read_only_folder_is_searched_without_a_lock_in_it(words, monkeypatch, tmp_path):
     words = shutil.copytree(words, tmp_path / "words", ignore=shutil.ignore_patterns("*.lock"))
     monkeypatch.setattr(os, "access", lambda *_: False)
-    assert WordSearch(words).scored(["own7"], 5, None, NO_ROWS)[0].tolist() == [7]
+    assert list(WordSearch(words).best(["own7"], 5, None)) == [7]
     assert not (words / ".tantivy-meta.lock").exists()
 
 

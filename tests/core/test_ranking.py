@@ -33,7 +33,9 @@ def test_the_quick_count_equals_tokenising_everything(documents, query):
     documents = [*documents, f"{'x' * 30}s {'x' * 31}"]
     index = WordIndex(documents)
     wanted.append("x" * 30)
-    assert index.counts(wanted).tolist() == [[terms(each).count(term) for each in documents] for term in wanted]
+    assert index.counts(wanted).tolist() == [
+        [terms(each).count(term) for each in documents] for term in wanted
+    ]
     assert list(map(terms_remembering(), documents)) == list(map(terms, documents))
     assert index.lengths.tolist() == [len(words(document)) for document in documents]
 

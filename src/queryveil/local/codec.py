@@ -82,7 +82,9 @@ class Codec:
         for plane in range(PLANES - 1):
             digits += digits
             digits += np.unpackbits(details[:, plane], axis=1)
-        return np.asarray(digits[:, : self.dimension] + (self._lowest + np.float32(0.5)))
+        steps = digits[:, : self.dimension].astype(np.float32)
+        steps += self._lowest + np.float32(0.5)
+        return steps
 
     def decode(self, codes: NDArray[Any]) -> Matrix:
         directions = unit(self.directions(codes["signs"], codes["details"]))

@@ -15,6 +15,7 @@ from queryveil.types import Indices, Mask, Matrix, Metric, Vector
 
 _FILES = ("signs", "details", "length")
 _NUMBERS_DECODED = 200_000  # for one search: the first step is the rougher, the shorter the vectors
+_MANY_ROWS = 1_000_000  # among fewer, half of that is enough
 _MEAN_DISTANCE = 0.8  # of a normal number from its mean, in standard deviations
 _BAND, _MOST_BANDS = 1.05, 16
 
@@ -37,7 +38,7 @@ class VectorIndex:
         self._signs, self._details, self._lengths = (
             _mapped(folder / f"{name}.bin", codec.dtype[name]) for name in _FILES
         )
-        self._bands = [(rows, _scanner(self._signs[rows])) for rows in self._like_lengths()]
+        self._bands = [(rows, _scanner(self._signs.take(rows, 0))) for rows in self._like_lengths()]
 
     def codes(self, rows: Indices) -> NDArray[Any]:
         codes = np.empty(len(rows), dtype=self._codec.dtype)
@@ -45,20 +46,26 @@ class VectorIndex:
             codes[name] = column[rows]
         return codes
 
-    def nearest(self, query: Vector, count: int, allowed: Mask | None) -> Indices:
-        """The `count` nearest of the `allowed` rows, in the rows' order."""
-        turned = rotated(query)
-        # Where all vectors lean one way, as E5's do, that part of a query is noise to the first step.
-        wanted = int(max(4 * count, _NUMBERS_DECODED / len(query)) / max(self._codec.spread, 0.5) ** 2)
-        if (len(self._lengths) if allowed is None else np.count_nonzero(allowed)) <= 2 * wanted:
-            rows = np.arange(len(self._lengths)) if allowed is None else np.flatnonzero(allowed)
-        else:
-            rows = np.sort(self._likely(turned, wanted, allowed))
-        return np.sort(rows[top(self._similarities(turned, rows), count)])
+    def nearest(
+        self, query: Vector, count: int, allowed: Mask | None, also: Indices
+    ) -> tuple[Indices, Vector]:
+        """The `count` nearest of the `allowed` rows and the rows `also`, in the rows' order.
 
-    def similarities(self, query: Vector, rows: Indices) -> Vector:
-        """Cosine, dot product, or minus the distance."""
-        return self._similarities(rotated(query), rows)
+        With each comes its cosine, dot product, or minus its distance.
+        """
+        turned, total = rotated(query), len(self._lengths)
+        crowding = min(1, max(0.5, (total / _MANY_ROWS) ** 0.25))
+        # Where all vectors lean one way, as E5's do, that part of a query is noise to the first step.
+        leaning = max(self._codec.spread, 0.5) ** -2
+        wanted = int(max(4 * count, _NUMBERS_DECODED / len(query)) * crowding * leaning)
+        if (total if allowed is None else np.count_nonzero(allowed)) <= 2 * wanted:
+            likely = np.arange(total) if allowed is None else np.flatnonzero(allowed)
+        else:
+            likely = self._likely(turned, wanted, allowed)
+        rows = np.array(sorted({*likely.tolist(), *also.tolist()}), dtype=np.intp)
+        scores, kept = self._similarities(turned, rows), np.zeros(len(rows), dtype=bool)
+        kept[top(scores, count)] = kept[rows.searchsorted(also)] = True
+        return rows[kept], scores[kept]
 
     def cosines(self, query: Vector, rows: Indices) -> Vector:
         return np.asarray(self.directions(rows) @ unit(rotated(query)))
@@ -68,11 +75,9 @@ class VectorIndex:
         return unit(self._codec.directions(self._signs[rows], self._details[rows]))
 
     def _similarities(self, turned: Vector, rows: Indices) -> Vector:
-        directions = self._codec.directions(self._signs[rows], self._details[rows])
-        # einsum gives a row the same bits wherever it stands, so that equal rows tie.
-        along = np.einsum("ij,j->i", directions, turned) / np.sqrt(
-            np.einsum("ij,ij->i", directions, directions)
-        )
+        directions = self._codec.directions(self._signs.take(rows, 0), self._details.take(rows, 0))
+        # vecdot gives a row the same bits wherever it stands, so that equal rows tie.
+        along = np.vecdot(directions, turned) / np.sqrt(np.vecdot(directions, directions))
         return similarities(self._in_metric(along, rows), turned, self.metric)
 
     def _in_metric(self, along: Vector, rows: Indices) -> Vector:
@@ -86,7 +91,7 @@ class VectorIndex:
         codec = self._codec
         padded = np.zeros((1, 8 * self._signs.shape[1]), dtype=np.float32)
         padded[0, : len(turned)] = turned
-        found, scores = [], []
+        found, scores = list[Indices](), []
         for rows, scanner in self._bands:
             options = None
             if allowed is not None:
@@ -94,6 +99,8 @@ class VectorIndex:
                 options = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
             (agreement,), (places,) = scanner.search(padded, count, params=options)
             found.append(rows[places[places >= 0]])
+            if len(self._bands) == 1:
+                return found[0]
             along = turned @ codec.centre + _MEAN_DISTANCE * codec.spread * agreement[places >= 0]
             scores.append(self._in_metric(along / codec.dimension**0.5, found[-1]))
         return np.asarray(np.concatenate(found)[top(np.concatenate(scores), count)])

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import tantivy
 from tantivy import Occur, Query
 
-from queryveil.types import Indices, Mask, Vector
+from queryveil.types import Mask
 
 LOCKS = (".tantivy-meta.lock", ".tantivy-writer.lock")
 _HEAP_BYTES = 300_000_000
@@ -40,48 +42,35 @@ class WordSearch:
             index.config_reader("manual")
             self._schema, self._searcher = index.schema, index.searcher()
 
-    def scored(
-        self, terms: Sequence[str], count: int, allowed: Mask | None, also: Indices
-    ) -> tuple[Indices, Vector]:
-        """The `count` best of the `allowed` rows and the rows `also`, in the rows' order, with their scores."""
-        found = [self._best(terms, count, allowed)]
-        rows = np.union1d(found[0][0], also)
-        if len(found[0][0]) == count:  # otherwise no other row holds a term
-            others = np.setdiff1d(also, found[0][0])
-            found.append(self._search(self._among(terms, others), len(others)))
-        scores = np.zeros(len(rows), dtype=np.float32)
-        for some, their_scores in found:
-            scores[rows.searchsorted(some)] = their_scores
-        return rows, scores
-
-    def _best(self, terms: Sequence[str], count: int, allowed: Mask | None) -> tuple[Indices, Vector]:
+    def best(self, terms: Sequence[str], count: int, allowed: Mask | None) -> dict[int, float]:
+        """The scores of the `count` best of the `allowed` rows. If they are fewer, no other holds a term."""
         if allowed is None:
             return self._search(self._any("terms", terms), count)
         some = np.flatnonzero(allowed)
         if len(some) ** 2 <= count * len(allowed):  # naming the few is quicker than passing over the many
-            return self._search(self._among(terms, some), count)
+            return self.among(terms, count, some.tolist())
         limit = 2 * count * len(allowed) // len(some)
         while True:
-            rows, scores = self._search(self._any("terms", terms), limit)
-            kept = np.flatnonzero(allowed[rows])[:count]
-            if len(kept) == count or len(rows) < limit:
-                return rows[kept], scores[kept]
+            found = self._search(self._any("terms", terms), limit)
+            kept = dict(islice(((row, score) for row, score in found.items() if allowed[row]), count))
+            if len(kept) == count or len(found) < limit:
+                return kept
             limit *= 8
+
+    def among(self, terms: Sequence[str], count: int, rows: Sequence[int]) -> dict[int, float]:
+        """The scores of the `count` best of `rows` that hold a term."""
+        named = Query.const_score_query(self._any("row", rows), 0)  # a term set is three times slower
+        both = Query.boolean_query([(Occur.Must, named), (Occur.Must, self._any("terms", terms))])
+        return self._search(both, count)
 
     def _any(self, field: str, values: Sequence[object]) -> Query:
         each = [Query.term_query(self._schema, field, value, "freq") for value in values]
         return Query.boolean_query([(Occur.Should, query) for query in each])
 
-    def _among(self, terms: Sequence[str], rows: Indices) -> Query:
-        named = Query.const_score_query(
-            self._any("row", rows.tolist()), 0
-        )  # a term set is three times slower
-        return Query.boolean_query([(Occur.Must, named), (Occur.Must, self._any("terms", terms))])
-
-    def _search(self, query: Query, limit: int) -> tuple[Indices, Vector]:
+    def _search(self, query: Query, limit: int) -> dict[int, float]:
         hits = self._searcher.search(query, max(1, limit), count=False).hits
-        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
-        return np.array(rows, dtype=np.intp), np.array([score for score, _ in hits], dtype=np.float32)
+        rows: list[Any] = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return dict(zip(rows, [score for score, _ in hits], strict=True))
 
 
 @contextmanager

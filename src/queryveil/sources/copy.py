@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from queryveil.core.cache import revision
 from queryveil.core.conditions import Condition
 from queryveil.core.forks import renew_after_fork
@@ -86,15 +88,16 @@ class _Candidates:
         edition = self._edition
         vector = query.local if edition.coding.reembedded else query.exact
         allowed = edition.fields.passing(where) if where else None
-        rows, by_words = edition.vectors.nearest(vector, self._depth, allowed), None
-        if words:
-            wanted = list(dict.fromkeys(terms(query.text, edition.word_rules)))
-            rows, by_words = edition.words.scored(wanted, self._depth, allowed, rows)
-        nearness = edition.vectors.similarities(vector, rows)
+        wanted = list(dict.fromkeys(terms(query.text, edition.word_rules))) if words else []
+        matched = edition.words.best(wanted, self._depth, allowed) if wanted else {}
+        rows, nearness = edition.vectors.nearest(vector, self._depth, allowed, np.fromiter(matched, np.intp))
+        numbers = rows.tolist()
+        if len(matched) == self._depth:
+            matched |= edition.words.among(wanted, self._depth, [n for n in numbers if n not in matched])
         return Scored(
             nearness,
             nearness if edition.vectors.metric == "cosine" else edition.vectors.cosines(vector, rows),
-            by_words,
+            np.array([matched.get(number, 0) for number in numbers], dtype=np.float32) if words else None,
             lambda chosen: edition.rows.take(rows[chosen].tolist()),
             lambda chosen: edition.vectors.directions(rows[chosen]),
             self._ids(rows),

@@ -16,6 +16,7 @@ its class. `unread` names the fields that could not be parsed.
 """
 
 _NODE_BOOKKEEPING = (NODE_FIELD, "_node_type", "doc_id", "document_id", "ref_doc_id")
+_FIXED = {str, int, float, bool, type(None)}
 _HELD_ELSEWHERE = ("text", "text_resource", "embedding")
 
 
@@ -27,7 +28,7 @@ class HitMetadata(dict[str, Any]):
 
 def for_hit(metadata: dict[str, Any]) -> dict[str, Any]:
     """A copy of a row's metadata that the caller may change."""
-    shown = copy.deepcopy(metadata)
+    shown = {name: each if type(each) in _FIXED else copy.deepcopy(each) for name, each in metadata.items()}
     if not isinstance(shown.get(CARRIED), dict):
         return shown
     kept = HitMetadata(shown)
