@@ -2,9 +2,8 @@
 
     python -m benchmarks.speed --beir DIR --profiles DIR [SECTION ...]
 
---profiles holds two profiles of one pgvector table that `queryveil index` wrote: `anchors`, and `copy` with a
-cross-encoder. A LanceDB table of the same rows is built beside them, and `index` fills the table `speed`.
-Needs fastembed.
+--profiles holds two profiles of one pgvector table that `queryveil index` wrote: `anchors` and `copy`.
+A LanceDB table of the same rows is built beside them, and `index` fills the table `speed`. Needs fastembed.
 """
 
 import argparse
@@ -31,7 +30,7 @@ from queryveil.encoders.source import model_folder
 from queryveil.evaluation.retrieval import score_run
 from queryveil.local.home import size_of
 from queryveil.profile import Profile
-from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, CrossEncoder
+from queryveil.ranking.cross_encoder import DEFAULT_CROSS_ENCODER, default_cross_encoder
 from queryveil.readers import read_beir
 from queryveil.sources import SourceOptions
 from queryveil.sources.opening import open_store
@@ -166,6 +165,8 @@ def starting(bench):
     text = bench.texts[0]
     search = [sys.executable, "-m", "queryveil", "search", text, "--profile"]
     commands = {name: [*search, bench.options.profiles / name] for name in ("copy", "anchors")}
+    script = "import sys, queryveil; print(queryveil.Client.open(sys.argv[1]).search(sys.argv[2]))"
+    commands["copy, from Python"] = [sys.executable, "-c", script, bench.options.profiles / "copy", text]
     commands["baseline"] = [sys.executable, "-c", f"{bench.script}\nprint(search({text!r}))"]
     # Each side runs from compiled bytecode, as it would once installed: the first, untimed round writes it.
     bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache_folder("bytecode"))}
@@ -177,7 +178,7 @@ def starting(bench):
         assert not any(statuses), "a timed process failed"
         seconds[name] = median(taken)
         print(f"  {name:<26}{max(megabytes):8.0f} MB")
-    compare(seconds, "s", ("copy", "baseline"), ("anchors", "baseline"))
+    compare(seconds, "s", *((name, "baseline") for name in commands if name != "baseline"))
 
 
 def reranking(bench):
@@ -187,7 +188,7 @@ def reranking(bench):
     found = Client(bench.copy).search_many(texts)
     pages = [(text, [hit.text for hit in hits]) for text, hits in zip(texts, found, strict=True)]
     steps = {
-        "cross-encoder": lambda page: bench.copy.cross_encoder.scores(*page),
+        "cross-encoder": lambda page: default_cross_encoder("int8").scores(*page),
         "sentence-transformers": lambda page: theirs.predict([(page[0], text) for text in page[1]]),
     }
     compare(median_milliseconds(steps, pages, block=10), "ms", tuple(steps))
@@ -226,15 +227,15 @@ def quality(bench):
     )
     print(f"  LanceDB hybrid: {bench.ndcg(list(map(bench.lance_search, texts))):.4f}")
     folder = bench.options.profiles
-    copy = size(folder / "copy") - sum(file.stat().st_size for file in folder.glob("copy/cross_encoder-*"))
+    copy = size(folder / "copy")
     print(
         f"  less their models, the copy is {copy / 1e6:.1f} MB and LanceDB {size_of(folder / 'lance') / 1e6:.1f}"
     )
 
 
 def reranked_quality(bench):
-    whole = replace(bench.copy, encoder=bench.float32, cross_encoder=CrossEncoder.load())
-    for profile in (bench.copy, whole):
+    for encoder in (bench.copy.encoder, bench.float32):
+        profile = replace(bench.copy, encoder=encoder, cross_encoder=default_cross_encoder(encoder.precision))
         run = ids(Client(profile).search_many(bench.judged.queries.values(), rank="cross-encoder"))
         print(f"  copy, {profile.cross_encoder.precision}: {bench.ndcg(run):.4f}")
 

@@ -271,7 +271,7 @@ def test_what_counts_as_a_looser_profile(profile_dir, copy_dir):
     anchors, copy = Profile.load(profile_dir), Profile.load(copy_dir)
 
     def filtered(profile, **conditions):
-        return replace(profile, store=profile.store.model_copy(update={"filter": conditions}))
+        return replace(profile, store=replace(profile.store, filter=conditions))
 
     narrow = type(anchors.guard)(anchors.guard.table[:4], anchors.guard.router)
     guards = [narrow, anchors.guard, GaussianGuard(0.5), GaussianGuard(0.1), NoGuard()]

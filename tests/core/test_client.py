@@ -44,9 +44,9 @@ def test_search_finds_the_answer(profile_dir, rank):
         assert client.search(QUERIES[1], k=3, rank=rank) == hits[:3]
 
 
-def test_without_a_guard_search_is_exact(profile, sample, encoder):
+def test_without_a_guard_search_is_exact(profile, sample):
     hits = Client(replace(profile, guard=NoGuard()), sample).search(QUERIES[0], rank="vector")
-    scores = sample.vectors @ encoder.encode(QUERIES[:1])[0]
+    scores = sample.vectors @ profile.encoder.encode(QUERIES[:1])[0]
     assert [hit.id for hit in hits] == [sample.rows.ids[i] for i in np.argsort(-scores)[:10]]
     assert hits[0].score == pytest.approx(scores.max(), abs=1e-5)
 

@@ -1,5 +1,6 @@
 """The public `Store` protocol."""
 
+from dataclasses import asdict
 from itertools import count
 from types import SimpleNamespace
 
@@ -24,7 +25,7 @@ def test_only_search_is_required():
     found = backend.search(QUERY, 5)
     assert (contents(found), found.vectors) == ({"7": ("a", {})}, None)
     assert backend.scan() is None
-    assert backend.describe().model_dump() == {
+    assert asdict(backend.describe()) == {
         "takes_text": False,
         "metric": "cosine",
         "dimension": None,

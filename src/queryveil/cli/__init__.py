@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,6 +15,9 @@ def main() -> None:
     usual = signal.getsignal(signal.SIGINT)
     if usual is signal.default_int_handler:
         signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
+    # Most of a short run is imports, which leave no garbage: look for it seldom, and not at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from queryveil.cli.app import run
 
     try:

@@ -141,7 +141,7 @@ class WordIndex:
         theirs, right = self._heads[starts].astype(np.uint64), np.zeros(len(starts), dtype=bool)
         for head in heads:
             right |= theirs >> (64 - 8 * len(head)) == int.from_bytes(head)
-        return starts[right]
+        return np.asarray(starts[right])
 
     def _words_at(self, starts: NDArray[np.intp]) -> list[bytes]:
         windows = self._windows[starts]

@@ -28,9 +28,7 @@ class DeviceEncoder:
         self._model = library.SentenceTransformer(source, device=device)
         sample = self.encode(["dimension"])
         self.dimension: int = sample.shape[1]
-        self.fingerprint = digest(
-            source, recipe.model_dump(exclude_none=True), np.round(sample[0, :8], 2) + 0.0
-        )
+        self.fingerprint = digest(source, recipe.settings(), np.round(sample[0, :8], 2) + 0.0)
 
     def encode(self, texts: Sequence[str], role: Role = "query") -> Matrix:
         if not texts:

@@ -61,7 +61,8 @@ class Encoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        settings = self.recipe.model_dump(exclude={"name"}, exclude_none=True)
+        settings = self.recipe.settings()
+        del settings["name"]
         return digest(
             settings,
             *(f for _, f in sorted(self.network.files.items())),
@@ -80,7 +81,7 @@ class Encoder:
         return vectors, sum(bool(encoding.overflowing) for encoding in encodings)
 
     def save(self) -> Saved:
-        settings = self.recipe.model_dump(exclude_none=True)
+        settings = self.recipe.settings()
         if self.precision == "int8":
             settings["most_drift"] = self._most_drift
         return self.network.save(settings, {**self.weights, "probes": self._probes})
@@ -89,7 +90,7 @@ class Encoder:
     def restore(cls, saved: Saved) -> "Encoder":
         settings, weights = dict(saved.settings), dict(saved.arrays)
         most_drift, expected = settings.pop("most_drift", _MOST_DRIFT), weights.pop("probes")
-        recipe = Recipe.model_validate(settings)
+        recipe = Recipe(**settings)
         network = Network(saved.files, recipe.max_tokens, weights.pop(CODES, None))
         encoder = cls(recipe, weights, network, most_drift=most_drift)
         if not encoder._drift(expected) <= most_drift:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 from safetensors.numpy import load_file
 
 from queryveil.core.limits import MAX_QUERY_CHARACTERS
@@ -39,9 +39,8 @@ _KNOWN_PREFIXES = {
 }
 
 
-class Recipe(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+@dataclass(frozen=True)
+class Recipe:
     name: str
     max_tokens: int
     lowercase: bool
@@ -50,6 +49,9 @@ class Recipe(BaseModel):
     pooling: list[str]
     steps: list[str]  # after pooling: "Normalize", or the activation of a Dense layer
     truncate_dim: int | None = None  # how much of the finished vector is kept
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def prefix(self, role: Role) -> str:
         return self.query_prefix if role == "query" else self.document_prefix
@@ -100,13 +102,13 @@ def read_recipe(
         elif kind not in ("Transformer", "Dropout"):
             raise ModelError(f"{name} has a {kind} module, which is not supported")
     settings = read_json(folder / "sentence_bert_config.json")
-    max_tokens = settings.get("max_seq_length") or token_limit(folder)
+    max_tokens = int(settings.get("max_seq_length") or token_limit(folder))
     if feature := _unsupported_input(folder, settings, max_tokens):
         raise ModelError(f"{name} prepares its input with {feature}, which is not supported")
     recipe = Recipe(
         name=Path(name).name if Path(name).is_absolute() else name,
         max_tokens=max_tokens,
-        lowercase=settings.get("do_lower_case", False),
+        lowercase=bool(settings.get("do_lower_case")),
         query_prefix=query_prefix,
         document_prefix=document_prefix,
         pooling=pooling,

@@ -1,6 +1,7 @@
 """Checking what `fit` was given, before any slow or paid work begins."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -95,6 +96,6 @@ def connect(settings: FitSettings, before_send: Callable[[], None]) -> tuple[Sto
         vector_field=settings.vector_field,
         filter=conditions,
     )
-    return where.model_copy(update={"url": without_secrets(where.url)}), open_backend(
+    return replace(where, url=without_secrets(where.url)), open_backend(
         where, settings.timeout, before_send=before_send
     )

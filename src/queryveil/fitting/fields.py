@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from queryveil.stores.base import StoreSettings
 from queryveil.stores.fields import are_labels, dotted, listed
@@ -16,7 +17,7 @@ def with_text_pinned(store: StoreSettings, layout: Layout | None) -> StoreSettin
     """A guess from a few rows is saved, so that a later search cannot guess otherwise."""
     if layout is None or not layout.text.guessed:
         return store
-    return store.model_copy(update={"text_field": dotted(layout.text.path)})
+    return replace(store, text_field=dotted(layout.text.path))
 
 
 def describe_fields(layout: Layout | None) -> str:

@@ -3,7 +3,7 @@
 import json
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class Settled:
             if not has_source:
                 raise InputError("the profile holds its model only in eight bits: pass --model")
             return Encoder.load(model, **prefixes)
-        recipe = own.recipe.model_copy(update=prefixes)
+        recipe = replace(own.recipe, **prefixes)
         return own if recipe == own.recipe else own.with_recipe(recipe)
 
     def known_rows(self, encoder: Encoder) -> KnownRows | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -117,7 +117,7 @@ def survey(
     that are `known` are not embedded again. An `encoder` in float32 ends up in `precision`.
     """
     dimension = info.dimension or (bought.vectors.shape[1] if bought else encoder.dimension)
-    info = info.model_copy(update={"dimension": dimension})
+    info = replace(info, dimension=dimension)
     batches = scan()
     # One probe serves both the profile's fetch and any crawl.
     cap = probe_cap(backend, info, budget, max(wanted_fetch, CRAWL_PAGE if batches is None else 1))
@@ -151,7 +151,7 @@ def survey(
         _check_space(backend, snapshot, encoder.name)
     say(f"Alignment: {fitted.alignment.kind}")
     if snapshot.complete:
-        info = info.model_copy(update={"rows": len(snapshot)})
+        info = replace(info, rows=len(snapshot))
     fetch, note = settle_fetch(backend, info, cap, snapshot, wanted_fetch)
 
     queries, sources = pseudo_queries(snapshot.rows, _TEST_QUERIES, _TEST_SEED + options.seed)

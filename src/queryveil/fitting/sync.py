@@ -150,7 +150,7 @@ def _learn_again(
     )
     found = survey(
         backend,
-        info.model_copy(update={"dimension": profile.info.dimension}),
+        replace(info, dimension=profile.info.dimension),
         profile.encoder,
         wanted_fetch=profile.fetch,
         align=asked_for if relearn else profile.alignment,

@@ -4,6 +4,7 @@ That file is replaced last, so wherever a writer stops, the copy is one whole ed
 profile's lock. Each fit gives its copy a new `name`, so the copy changes in the same step as the profile.
 """
 
+import json
 import os
 import re
 import secrets
@@ -12,10 +13,8 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-
-from pydantic import BaseModel, Field
 
 from queryveil.core.cache import replacing
 from queryveil.errors import ProfileError, QueryveilError, one_line
@@ -25,10 +24,15 @@ FOLDER = "copy"
 _OURS = re.compile(r"[0-9a-f]{16}(\.json|-[0-9a-f]{16})|\.partial-.*")
 
 
-class Current(BaseModel):
-    edition: str = Field(pattern=r"^[0-9a-f]{16}-[0-9a-f]{16}$")
+@dataclass(frozen=True)
+class Current:
+    edition: str
     synced: float  # seconds since 1970, when the reading of the store began
     checksum: int
+
+    def __post_init__(self) -> None:
+        if not (re.fullmatch(r"[0-9a-f]{16}-[0-9a-f]{16}", self.edition) and self.synced >= 0):
+            raise ValueError
 
 
 def new_name() -> str:
@@ -46,8 +50,8 @@ class Home:
 
     def current(self) -> Current:
         try:
-            return Current.model_validate_json(self.pointer.read_bytes())
-        except (OSError, ValueError) as error:
+            return Current(**json.loads(self.pointer.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
             raise self._unreadable(error, f"{self.pointer.name} cannot be read") from None
 
     def open(self) -> tuple[Edition, Current]:
@@ -87,7 +91,7 @@ class Home:
 
     def point_to(self, current: Current) -> None:
         with replacing(self.pointer) as scratch:
-            scratch.write_text(current.model_dump_json())
+            scratch.write_text(json.dumps(asdict(current)))
         _flush(self.pointer.parent)
 
     def _edition(self) -> str | None:

@@ -1,7 +1,7 @@
 """All that `fit` learned, and the part of a query's path that comes before the guard."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -179,8 +179,8 @@ class Profile:
 
     def _saved(self) -> tuple[dict[str, Any], dict[str, Saved]]:
         settings = {
-            "store": self.store.model_dump(),
-            "info": self.info.model_dump(),
+            "store": asdict(self.store),
+            "info": asdict(self.info),
             "fetch": self.fetch,
             "recall": self.recall,
             "provider": self.provider,
@@ -201,8 +201,8 @@ class Profile:
         try:
             return cls(
                 **{name: restore(name, saved, _LOADERS[name]) for name, saved in parts.items()},
-                store=StoreSettings.model_validate({"layout_version": 1} | settings["store"]),
-                info=StoreInfo.model_validate(settings["info"]),
+                store=StoreSettings(**{"layout_version": 1} | settings["store"]),
+                info=StoreInfo(**settings["info"]),
                 fetch=settings["fetch"],
                 recall=settings["recall"],
                 provider=settings["provider"],

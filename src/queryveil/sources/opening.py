@@ -1,6 +1,7 @@
 """Opening the store that a profile was fitted on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from queryveil.errors import InputError
@@ -33,6 +34,5 @@ def open_store(
     url = profile.store.url if store is None else str(store)
     if not url:
         raise InputError("this profile was fitted on a Store object, so pass the store to it too")
-    changes = {"url": url, "collection": collection or profile.store.collection}
-    settings = profile.store.model_copy(update=changes)
+    settings = replace(profile.store, url=url, collection=collection or profile.store.collection)
     return open_backend(settings, timeout, before_send=before_send, metric=metric)

@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
-
-from pydantic import BaseModel, ConfigDict
 
 from queryveil.errors import StoreError
 from queryveil.stores.layouts import Layout
@@ -46,10 +45,9 @@ class TextStore(Protocol):
         ...
 
 
-class StoreSettings(BaseModel):
+@dataclass(frozen=True, kw_only=True)
+class StoreSettings:
     """Where a collection is and how to read it. A field left as None is found from the collection."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     url: str
     collection: str = DEFAULT_COLLECTION
@@ -60,17 +58,25 @@ class StoreSettings(BaseModel):
     layout_version: Literal[1, 2] = 2
     """Which rules find the ids, text and metadata. A profile keeps those that it was fitted under."""
 
+    def __post_init__(self) -> None:
+        if self.layout_version not in (1, 2):
+            raise ValueError("there are no such rules")
 
-class StoreInfo(BaseModel):
+
+@dataclass(frozen=True, kw_only=True)
+class StoreInfo:
     """What a collection says of itself. None means that the store does not tell."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     metric: Metric
     dimension: int | None = None
     rows: int | None = None
     max_rows: int | None = None
     takes_text: bool = False  # and no vector
+
+    def __post_init__(self) -> None:
+        for name in ("dimension", "rows", "max_rows"):  # a store's client may count in NumPy's numbers
+            if (count := getattr(self, name)) is not None:
+                object.__setattr__(self, name, int(count))
 
     def other_space_than(self, before: "StoreInfo") -> str:
         """How the vectors differ in kind from what they were, or "" if they do not."""

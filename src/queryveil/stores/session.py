@@ -79,7 +79,9 @@ class Session(ABC):
 def check_settings(settings: StoreSettings, timeout: float) -> None:
     if not 0 < timeout < math.inf:
         raise InputError(f"the time-out must be a positive number of seconds, not {timeout!r}")
-    if not settings.collection or not settings.collection.isprintable():
+    if not (
+        isinstance(settings.collection, str) and settings.collection and settings.collection.isprintable()
+    ):
         raise InputError(f"{settings.collection!r} cannot be the name of a collection")
     check_filter(settings.filter or {})
 

@@ -63,7 +63,7 @@ class Copier:
                     self._stage(staged, rows, marks)
             outdated = reading.outdated(held)
             if old is not None and not staged and not outdated:
-                self.home.point_to(self.home.current().model_copy(update={"synced": reading.began}))
+                self.home.point_to(replace(self.home.current(), synced=reading.began))
                 return
 
             def kept() -> Iterator[list[Record]]:

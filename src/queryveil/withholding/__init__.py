@@ -8,7 +8,6 @@ from queryveil.errors import InputError
 from queryveil.types import Withheld
 from queryveil.withholding.declared import find_declared, has_content
 from queryveil.withholding.names import find_names
-from queryveil.withholding.patterns import find_patterns
 from queryveil.withholding.text import PLACEHOLDER, blank_out
 from queryveil.withholding.vocabulary import Vocabulary
 
@@ -47,6 +46,9 @@ def withhold(
     check_query(text, name)
     if vocabulary is None:
         return Withheld(whole, text, declared)
+    # Here, since its patterns are slow to compile; and for every query, so that the time shows nothing.
+    from queryveil.withholding.patterns import find_patterns
+
     # The detector sees only what is left, so what it finds cannot depend on a declared secret.
     text, shaped = blank_out(text, find_patterns(text, vocabulary))
     text, names = blank_out(text, find_names(text, vocabulary))

@@ -96,7 +96,7 @@ class Fitting(GuardFitting):
             "Recall": f"{recall:.2f} of the store's top 10 is the copy's, over {len(found.test.texts)} test queries",
             "Pulls": f"nothing; the copy holds {holding(edition, reading)}",
         } | ({"Recall": f"not known: {unknown}"} if unknown else {})
-        info = profile.info.model_copy(update={"rows": len(reading.present) if reading.whole else None})
+        info = replace(profile.info, rows=len(reading.present) if reading.whole else None)
         caveats = [*_part_caveats(copier.part), "" if reading.whole else CRAWLED]
         return Completed(replace(profile, recall=recall, info=info), 0, table, caveats, not unknown)
 
@@ -124,7 +124,7 @@ def home_of(profile: Profile) -> Home:
 
 
 def crawl(profile: Profile, backend: Backend, info: StoreInfo) -> Crawl:
-    info = info.model_copy(update={"dimension": profile.info.dimension})
+    info = replace(info, dimension=profile.info.dimension)
     texts = () if profile.guard.sends else _guard(profile).texts
     return announced_crawl(backend, info, Aligned(profile.encoder, profile.alignment), texts)
 
