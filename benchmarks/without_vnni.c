@@ -3,7 +3,8 @@
  *     cc -shared -fPIC benchmarks/without_vnni.c -o without_vnni.so
  *     LD_PRELOAD=$PWD/without_vnni.so python -m benchmarks.speed ...
  *
- * The kernel makes each CPUID instruction fault, and the handler answers it without those bits.
+ * With -DWITHOUT_AVX512 it hides that too. The kernel makes each CPUID instruction fault, and the handler
+ * answers it without those bits.
  */
 #define _GNU_SOURCE
 #include <asm/prctl.h>
@@ -25,6 +26,9 @@ static void answer(int number, siginfo_t *info, void *context) {
     syscall(SYS_arch_prctl, ARCH_SET_CPUID, 0);
     if (leaf == 7 && part == 0) c &= ~(1u << 11), d &= ~(1u << 25); /* AVX512-VNNI, AMX-INT8 */
     if (leaf == 7 && part == 1) a &= ~(1u << 4), d &= ~(1u << 4);   /* AVX-VNNI, AVX-VNNI-INT8 */
+#ifdef WITHOUT_AVX512
+    if (leaf == 7 && part == 0) b &= ~0xdc230000u, c &= ~0x5042u;
+#endif
     registers[REG_RAX] = a, registers[REG_RBX] = b, registers[REG_RCX] = c, registers[REG_RDX] = d;
     registers[REG_RIP] += 2;
 }

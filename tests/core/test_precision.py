@@ -1,5 +1,5 @@
 import json
-import platform
+import os
 import shutil
 import subprocess
 import sys
@@ -15,9 +15,10 @@ from queryveil import Client, InputError, ProfileError, fit, index
 from queryveil.encoders import Encoder
 from queryveil.fitting import precision, survey
 from queryveil.profile import Profile
-from queryveil.ranking.cross_encoder import CrossEncoder
+from queryveil.ranking.cross_encoder import CrossEncoder, default_cross_encoder
 from tests.stores.data import reading, scanned
 
+CPU = Path("/proc/cpuinfo")
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 
 
@@ -88,19 +89,22 @@ def test_no_two_neighbouring_products_can_overflow_sixteen_bits(narrow):
 
 
 @pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
+    not (shutil.which("cc") and CPU.exists() and "cpuid_fault" in CPU.read_text()),
+    reason="needs a C compiler, and a processor whose features can be hidden",
 )
-def test_a_profile_works_on_a_processor_without_avx512_or_vnni(profile_dir, queries):
+def test_a_profile_works_on_a_processor_without_avx512_or_vnni(profile_dir, queries, tmp_path):
+    hiding, source = tmp_path / "hiding.so", Path(__file__).parents[2] / "benchmarks/without_vnni.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-DWITHOUT_AVX512", source, "-o", hiding], check=True)
     script = f"""
 import json
 from numpy._core._multiarray_umath import __cpu_features__ as features
 from queryveil.profile import Profile
 assert features["AVX2"] and not features["AVX512F"]
-print(json.dumps(Profile.load({str(profile_dir)!r}).embed({queries[:3]!r}).exact.tolist()))
+print(json.dumps(Profile.load({str(profile_dir)!r}).embed({queries!r}).exact.tolist()))
 """
-    command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", script]
-    there = np.array(json.loads(subprocess.check_output(command)))
-    assert cosines(there, Profile.load(profile_dir).embed(queries[:3]).exact).min() > 0.997
+    environment = os.environ | {"LD_PRELOAD": str(hiding)}
+    there = np.array(json.loads(subprocess.check_output([sys.executable, "-c", script], env=environment)))
+    assert cosines(there, Profile.load(profile_dir).embed(queries).exact).min() > 0.997
 
 
 def test_an_encoder_that_gives_other_vectors_is_refused(narrow):
@@ -121,6 +125,14 @@ def test_the_cross_encoder_scores_alike_in_eight_bits(sample):
     query, texts = "what lowers blood pressure", sample.rows.texts[:12]
     assert narrow.precision == "int8" and len(nodes(narrow._network)) < 120
     np.testing.assert_allclose(narrow.scores(query, texts), whole.scores(query, texts), atol=0.4)
+
+
+def test_the_default_cross_encoder_is_put_in_eight_bits_only_once(monkeypatch):
+    page = ("gout", ["Gout is a kind of arthritis.", "Flu jabs are given in autumn."])
+    first = default_cross_encoder.__wrapped__("int8")
+    monkeypatch.delattr(CrossEncoder, "quantised")
+    again = default_cross_encoder.__wrapped__("int8")
+    assert again.precision == "int8" and again.scores(*page).tolist() == first.scores(*page).tolist()
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from queryveil.types import Matrix, Vector
 
 _USUAL_CHANNELS = 0.97  # the share of a layer's inputs that are left as they are
 _DAMPING = 0.6  # how much of the others' excess, in logarithm, moves into the weights
+_MOST_INLINE = 2 * 10**9  # bytes of weights that an ONNX graph can hold in itself
 _LEAST_TABLE_ROWS = 1024  # so the words' table, and not the positions'
 
 
@@ -125,6 +126,8 @@ def _rounded(weights: Matrix, peaks: Matrix) -> tuple[NDArray[np.int8], Matrix]:
 def _as_bert(model: Any, network: Network, samples: Sequence[Any]) -> Any:
     """The short form of `model`, if that gives the same output. Otherwise it is no plain BERT: None."""
     weights, nodes = _weights(model, network.files), model.graph.node
+    if sum(matrix.nbytes for matrix in weights.values()) > _MOST_INLINE:
+        return None
     softmax = [node.output[0] for node in nodes if node.op_type == "Softmax"][:1]
     users = [node for node in nodes if node.op_type != "Identity"]
     with suppress(ModelError):

@@ -17,7 +17,7 @@ from queryveil.stores.base import StoreSettings
 from queryveil.stores.writing import Contents
 from queryveil.types import Matrix, Metric, Rows
 
-_SAME_MODEL = 0.02  # of a vector's length: a GPU rounds differently, and a wrong prefix moves it far more
+_SAME_MODEL = 0.04  # of a vector's length: processors round differently, and a wrong prefix moves it far more
 _SAME_VECTOR = 1e-5
 _REPLACE = "or leave out --update to replace the collection"
 
@@ -79,7 +79,8 @@ def _check_model(stored: Rows, embed: Callable[[Rows], Matrix], metric: Metric) 
     probes = stored.take({0, len(stored) - 1})
     if not _close(embed(probes), _matrix(probes), metric, _SAME_MODEL).all():
         raise InputError(
-            f"the collection was embedded with another model: name that one with --model, {_REPLACE}"
+            "the collection was embedded with another model: name that one with --model and any "
+            f"--precision, {_REPLACE}"
         )
 
 

@@ -45,7 +45,7 @@ def find_names(text: str, vocabulary: Vocabulary) -> list[Span]:
             word.odds = odds[number] + _CAPITAL * word.capital
         if number and word.gap in ("", ".", ":"):
             word.cue = _CUES.get(words[number - 1].folded, 0.0)
-    if all(word.odds + word.cue <= 0 for word in words):
+    if _best_case(words) < min(_COST[1:]):
         return []
 
     own = [False, *vocabulary.owns_pairs(keys[:-1], keys[1:]).tolist(), False]  # with the word before
@@ -84,6 +84,15 @@ def _read(text: str) -> list[_Word]:
         for word in words:  # A Heading's Capitals Say Nothing
             word.capital = False
     return words
+
+
+def _best_case(words: list[_Word]) -> float:
+    """No run of these words has better odds, before its cost. It spares most queries the search for names."""
+    best = running = _NEVER
+    for word in words:
+        running = max(running + (max(word.odds, 0) if word.links else word.odds), word.odds + word.cue)
+        best = max(best, running)
+    return best
 
 
 def _likeliest(words: list[_Word]) -> list[Span]:
