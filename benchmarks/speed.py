@@ -20,6 +20,7 @@ from statistics import median
 from unittest.mock import patch
 
 from numpy._core._multiarray_umath import __cpu_features__
+from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from benchmarks.copying import ids, size
 from benchmarks.watching import watch
@@ -62,6 +63,7 @@ class Bench:
         self.model, store = self.copy.encoder.name, self.copy.store
         self.script = HABIT.format(model=self.model, url=store.url, table=store.collection)
         self.float32 = Encoder.load(self.model)
+        SentenceTransformer(self.model, device="cpu")  # fetched now, so that no timed process asks the hub
 
     @cached_property
     def habit(self):
@@ -182,9 +184,7 @@ def starting(bench):
 
 
 def reranking(bench):
-    import sentence_transformers
-
-    texts, theirs = bench.texts[::3], sentence_transformers.CrossEncoder(DEFAULT_CROSS_ENCODER, device="cpu")
+    texts, theirs = bench.texts[::3], CrossEncoder(DEFAULT_CROSS_ENCODER, device="cpu")
     found = Client(bench.copy).search_many(texts)
     pages = [(text, [hit.text for hit in hits]) for text, hits in zip(texts, found, strict=True)]
     steps = {
