@@ -91,7 +91,7 @@ BEIR = {
 
 @pytest.mark.parametrize("header", ["\ufeffquery-id\tcorpus-id\tscore\r\n", ""])
 def test_beir_keeps_judged_queries_and_tolerates_dangling_judgements(tmp_path, header):
-    write(tmp_path, BEIR | {"qrels/test.tsv": header + "q1\td1\t2\r\n\r\nq1\tgone\t1.0\r\nq9\td1\t1\r\n"})
+    write(tmp_path, BEIR | {"qrels/test.tsv": header + "q1\td1\t2E+00\r\n\r\nq1\tgone\t1.0\r\nq9\td1\t1\r\n"})
     beir = read_beir(tmp_path)
     assert (beir.queries, beir.qrels) == ({"q1": "judged"}, {"q1": {"d1": 2, "gone": 1}})
     assert read_corpus(tmp_path) == Rows(["d1"], ["T body"], [{"title": "T"}], None)

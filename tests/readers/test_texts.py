@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from queryveil import InputError
 from queryveil.readers import parse_texts, read_texts
+from queryveil.readers.queries import parse_queries
 
 TEXTS = [
     "fever; chills, aches",
@@ -42,6 +43,8 @@ def test_a_file_or_stream_as_people_save_it_reads_like_a_clean_one(tmp_path, sav
     [
         ("q.txt", "{name} has asthma\n[draft] flu\n", ["{name} has asthma", "[draft] flu"]),
         ("q.txt", "123\nnull\n", ["123", "null"]),
+        ("q.txt", 'question, please\n{"code": 7} means\n', ["question, please", '{"code": 7} means']),
+        ("q.txt", "fever,chills\ncontext,texts\n", ["fever,chills", "context,texts"]),
         ("q.json", '[\n  {"text": "a"},\n  {"text": "b"}\n]\n', ["a", "b"]),
         ("q.jsonl", '{"text": "two\\nlines"}\n{"Query": 911}\n', ["two\nlines", "911"]),
         ("q.csv", 'id;Question\n1;"a; b"\n;\n2;c, d\n', ["a; b", "c, d"]),
@@ -93,6 +96,14 @@ def test_a_doubtful_reading_is_said_once(tmp_path, caplog, name, content, texts,
     assert caplog.text.count(notice) == 1
 
 
+@pytest.mark.parametrize(
+    "table", ['id,query,secrets\n1,"gout, Ann",Ann\n', '"Query"\t"secrets"\ngout, Ann\tAnn']
+)
+def test_a_piped_table_keeps_its_secrets_apart(table):
+    asked = parse_queries(io.StringIO(table))
+    assert (asked.texts, asked.secrets) == (["gout, Ann"], [["Ann"]])
+
+
 def test_an_endless_line_is_refused_without_being_read_to_its_end(monkeypatch):
     monkeypatch.setattr("queryveil.readers.lines.MAX_LINE_CHARACTERS", 1000)
     stream = io.StringIO("a" * 1000 + "\n" + "b" * 50_000)
@@ -112,6 +123,8 @@ SECRET = "zoé has syphilis"
         ("q.txt", "syphilis".encode("utf-16-le"), "NUL byte"),
         ("q.txt", b"\xef\xbb\xbf\r\n \r\n", "is empty"),
         ("q.txt", f'{{"text": "a"}}\n\n{SECRET}\n'.encode(), "line 3: expected one JSON object"),
+        ("q.txt", f'// exported\n{{"id": 1, "text": "{SECRET}"}}'.encode(), "line 2: is JSON, but line 1"),
+        ("q.txt", f'Mine\n{{\n  "query": "{SECRET}"\n}}'.encode(), "line 3: is JSON, but line 1"),
         ("q.jsonl", f'{{"text": "{SECRET}'.encode(), "line 1: expected one JSON object"),
         ("q.jsonl", f'{{"{SECRET}": 1}}'.encode(), "line 1: has no 'text' field"),
         ("q.jsonl", f'"{SECRET}"'.encode(), "line 1: expected a JSON object"),

@@ -12,7 +12,7 @@ from queryveil.readers.tables import table_rows
 from queryveil.readers.texts import TEXT_FIELDS
 
 _COLUMNS = ("query-id", "corpus-id", "score")
-_GRADE = re.compile(r"(-?\d{1,9})(\.0*)?")
+_GRADE = re.compile(r"(-?\d{1,9})(\.0*)?([eE]\+?0+)?")
 
 
 @dataclass(frozen=True)

@@ -57,8 +57,11 @@ class Record:
 def read_records(path: Path, text_fields: Sequence[str]) -> Iterator[Record]:
     """The records of a file, each of which should have one of `text_fields`."""
     name, lines = str(path), unfenced(read_lines(path))
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        return json_records(lines, name, text_fields)
+    read = table_records if path.suffix.lower() in TABLE_SUFFIXES else json_records
+    return read(lines, name, text_fields)
+
+
+def table_records(lines: Lines, name: str, text_fields: Sequence[str]) -> Iterator[Record]:
     rows = table_rows(lines, name, text_fields)
     return _naming_choice((Record(name, f"line {number}", cells) for number, cells in rows), text_fields)
 

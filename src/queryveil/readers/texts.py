@@ -7,7 +7,7 @@ from typing import TextIO, TypeAlias
 
 from queryveil.errors import InputError
 from queryveil.readers.lines import Lines, numbered, read_lines, unfenced
-from queryveil.readers.records import RECORD_SUFFIXES, Record, json_records, read_records
+from queryveil.readers.records import RECORD_SUFFIXES, Record, json_records, read_records, table_records
 
 TEXT_FIELDS = ("text", "query", "question")
 
@@ -15,6 +15,10 @@ Entry: TypeAlias = tuple[str, Record]  # a text, and its other fields
 
 # The start of a JSON object, or of an array of objects or strings. "{name} has asthma" is plain text.
 _JSON = re.compile(r'(\[\s*)?\{\s*"|\[\s*("([^"\\]|\\.)*+"\s*(,|\]$)|\]$)', re.MULTILINE)
+_NAMES = "|".join(TEXT_FIELDS)
+_JSON_FIELD = re.compile(rf'(\[?\s*\{{.*)?"({_NAMES})"\s*:', re.IGNORECASE)
+# Column names with no space in or between them, one of which is a text's. "question, please" is plain text.
+_HEADER = re.compile(rf'(?=.*(?<![\w-])({_NAMES})(?![\w-]))[\w"-]*([,;\t|][\w"-]+)+', re.IGNORECASE)
 
 
 def read_texts(path: str | Path) -> list[str]:
@@ -39,9 +43,18 @@ def parse_entries(stream: TextIO, name: str = "standard input") -> list[Entry]:
 
 
 def _from_lines(lines: Lines, name: str) -> list[Entry]:
-    filled = [(number, line.strip()) for number, line in unfenced(lines) if line.strip()]
+    """Records that were taken for plain lines would be searched whole, with the secrets that they declare."""
+    given = list(unfenced(lines))
+    filled = [(number, line.strip()) for number, line in given if line.strip()]
     if _JSON.match("\n".join(line for _, line in filled[:3])):
         return _from_records(json_records(filled, name, TEXT_FIELDS), name)
+    if len(filled) > 1 and _HEADER.fullmatch(filled[0][1]):
+        return _from_records(table_records(given, name, TEXT_FIELDS), name)
+    for number, line in filled:
+        if _JSON_FIELD.match(line):
+            raise InputError(
+                f"{name}, line {number}: is JSON, but line {filled[0][0]} is not; remove any title or comment"
+            )
     return _some([(line, Record(name, f"line {number}", {})) for number, line in filled], name)
 
 
