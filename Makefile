@@ -23,15 +23,16 @@ lint: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# The tests, with the oldest release of each dependency that pyproject.toml allows. The second install adds
-# the test tools, and lists with a "-" each package that they force above its floor.
-FLOORS = .venv-floors/bin/uv pip install --native-tls --python .venv-floors/bin/python
+# The tests, with every dependency at the oldest release that pyproject.toml allows. The install fails if one
+# cannot be had beside the others and the test tools. On Linux, torch comes as a CUDA build of several GB.
+FLOORS = --quiet --system-certs --python .venv-floors/bin/python
 
 floors:
 	$(PYTHON) -m venv --clear .venv-floors
 	.venv-floors/bin/pip install --quiet --no-compile uv
-	$(FLOORS) --quiet --resolution lowest-direct --editable '.[all]'
-	$(FLOORS) --editable '.[dev]'
+	.venv-floors/bin/uv pip compile $(FLOORS) --no-deps --resolution lowest-direct --extra all pyproject.toml \
+		--output-file .venv-floors/floors.txt
+	.venv-floors/bin/uv pip install $(FLOORS) --constraints .venv-floors/floors.txt --editable '.[dev]'
 	.venv-floors/bin/pytest
 
 .venv-demo/installed: pyproject.toml
