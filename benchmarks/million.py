@@ -45,6 +45,7 @@ def main():
     parser.add_argument("--vectors", required=True)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--recall", default="0.9")
+    parser.add_argument("--bits", help="in place of --recall")
     parser.add_argument("--fetch", default="1000")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
@@ -68,7 +69,8 @@ def main():
         "none",
         "--new-anchors",
     ]
-    command += ["--recall", options.recall, "--fetch", options.fetch]
+    command += ["--bits", options.bits] if options.bits else ["--recall", options.recall]
+    command += ["--fetch", options.fetch]
     shutil.rmtree(profile, ignore_errors=True)
     seconds, megabytes, status = watch([sys.executable, *command])
     print(f"fit took {seconds / 60:.1f} minutes and {megabytes:,.0f} MB, with exit status {status:.0f}")
@@ -83,7 +85,7 @@ def main():
         len(set(map(str, rows)) & set(page.fetched)) / 10 for rows, page in zip(best, pages, strict=True)
     ]
     print(
-        f"{loaded.guard.bits} bits: recall {loaded.recall:.3f} predicted, {np.mean(shares):.3f} on real queries"
+        f"{loaded.guard.bits} bits: recall {loaded.recall:.3f} on fit's queries, {np.mean(shares):.3f} on real queries"
     )
 
 

@@ -84,10 +84,7 @@ class Lab:
         texts = [[planned(wording.replace("{}", value), value) for wording in wordings] for value in values]
         new = self.profile.encode(sorted({text for row in texts for text in row} - self._anchors.keys()))
         self._anchors.update(zip(new.texts, self.profile.guard.route(new.texts, new.exact), strict=True))
-        anchors = np.array([[self._anchors[text] for text in row] for row in texts])
-        # Values with the same anchors cannot be told apart, so one of each such group is guessed.
-        turns = [np.roll(anchors, turn, axis=1) for turn in range(len(wordings))]
-        return [np.mean([len(np.unique(a[:, :n], axis=0)) for a in turns]) / len(values) for n in COUNTS]
+        return told_apart(np.array([[self._anchors[text] for text in row] for row in texts]))
 
     def ndcg(self, ids, planned):
         whole = [self.judged.queries[id_] for id_ in ids]
@@ -103,6 +100,12 @@ class Lab:
         changed = [id_ for id_, text in self.judged.queries.items() if planned(text) != text]
         fall = self.ndcg(changed, planned) - self.ndcg(changed, str) if changed else 0
         return len(changed), fall * len(changed) / len(self.judged.queries)
+
+
+def told_apart(anchors):
+    """`anchors` is (values, wordings). Values with the same ones look alike, so one of each such group is guessed."""
+    turns = [np.roll(anchors, turn, axis=1) for turn in range(anchors.shape[1])]
+    return [np.mean([len(np.unique(a[:, :n], axis=0)) for a in turns]) / len(anchors) for n in COUNTS]
 
 
 def common(kind, rng):

@@ -1,28 +1,33 @@
 """Stores that can only be searched: what a crawl finds, what it costs, and how true `fit`'s figures are.
 
-    python -m benchmarks.services --beir DIR --vectors FILE.npy --out DIR [--opensearch URL] RUN...
+    python -m benchmarks.services --beir DIR --vectors FILE.npy --out DIR [--store URL] RUN...
 
-A RUN is SERVICE-CAP-WAY: `vector`, `words` (OpenSearch) or `model`; the rows of a reply; and `keep` or a
-number of bits. The run `scan` is a default fit of --store. The OpenSearch URL is that of an index whose field
-`text` holds the rows. Runs that are already in --out are not repeated.
+A RUN is SERVICE-CAP-WAY: `vector`, `model`, or an OpenSearch analyser (`standard`, `english`); the rows of a
+reply; and `keep` or a number of bits. The run `scan` is a default fit of --store. OpenSearch is started as for
+the tests. Runs that are already in --out are not repeated.
 """
 
 import argparse
+import copy
 import json
+import random
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import httpx
 import numpy as np
 
+from benchmarks.secrets import ABOUT_A_PERSON, common_names, told_apart
 from queryveil import fit
 from queryveil.client import answer
 from queryveil.core.similarity import top
 from queryveil.encoders import DEFAULT_MODEL, Encoder
 from queryveil.evaluation.retrieval import score_run
 from queryveil.fitting.guards.copy import home_of
+from queryveil.guards.router import SHARPNESS
 from queryveil.profile import Profile
 from queryveil.readers import read_beir, read_corpus
 from queryveil.sampling.budget import Budget, Metered, size_of
@@ -30,6 +35,7 @@ from queryveil.sources import SourceOptions, open_source
 from queryveil.stores import open_backend
 from queryveil.stores.base import StoreSettings
 from queryveil.stores.snapshot import Snapshot
+from tests.servers import OpenSearch, running
 
 
 class Service:
@@ -58,29 +64,39 @@ class TextService(Service):
         return self.reply(text, limit, vectors=False)
 
 
-def rankers(rows, opensearch):
-    """For each kind of service, a request's best 100 rows."""
-    positions, client, encoder = (
-        {id_: n for n, id_ in enumerate(rows.ids)},
-        httpx.Client(timeout=300),
-        Encoder.load(DEFAULT_MODEL),
-    )
+def rankers_of(rows, servers):
+    """For each kind of service, a function from a request to its best 100 rows."""
+    positions, client = {id_: n for n, id_ in enumerate(rows.ids)}, httpx.Client(timeout=300)
+    opensearch = cache(lambda: servers.enter_context(running(OpenSearch)))
 
     def by_vector(request):
         return top(rows.vectors @ np.frombuffer(request, np.float32), 100).tolist()
 
-    def by_words(text):
-        body = {"query": {"match": {"text": text}}, "size": 100, "track_total_hits": False}
-        body |= {"stored_fields": "_none_", "docvalue_fields": ["_id"]}
-        hits = client.post(f"{opensearch}/_search", json=body).raise_for_status().json()["hits"]["hits"]
-        return [positions[hit["fields"]["_id"][0]] for hit in hits]
+    def by_model():
+        encoder = Encoder.load(DEFAULT_MODEL)
+        return lambda text: by_vector(encoder.encode([text]).tobytes())
 
-    ways = {
-        "vector": by_vector,
-        "words": by_words,
-        "model": lambda text: by_vector(encoder.encode([text]).tobytes()),
-    }
-    return {name: lru_cache(None)(way) for name, way in ways.items()}
+    def by_words(analyser):
+        field = {"type": "text", "analyzer": analyser, "index_options": "freqs"}
+        mappings = {"dynamic": False, "properties": {"text": field}}
+        opensearch().fill(analyser, rows, {"mappings": mappings})
+        opensearch().ask("POST", f"{analyser}/_forcemerge?max_num_segments=1")
+        opensearch().ask("POST", f"{analyser}/_refresh")
+        url = f"http://127.0.0.1:{opensearch().port}/{analyser}/_search"
+
+        def ranked(text):
+            body = {"query": {"match": {"text": text}}, "size": 100, "track_total_hits": False}
+            body |= {"stored_fields": "_none_", "docvalue_fields": ["_id"]}
+            hits = client.post(url, json=body).raise_for_status().json()["hits"]["hits"]
+            return [positions[hit["fields"]["_id"][0]] for hit in hits]
+
+        return ranked
+
+    @cache
+    def ranker(kind):
+        return cache(by_vector if kind == "vector" else by_model() if kind == "model" else by_words(kind))
+
+    return ranker
 
 
 def ready_vectors(rows):
@@ -99,8 +115,7 @@ def ndcg(judged, ranked_ids):
     return score_run(run, judged.qrels, ["nDCG@10"])["nDCG@10"]
 
 
-def measure(folder, store, snapshot, judged):
-    profile = Profile.load(folder)
+def measure(profile, store, snapshot, judged):
     private = profile.embed(judged.queries.values())
     pages = answer(
         profile, open_source(profile, store, SourceOptions(cache_mb=0)), private, profile.ranking(11)
@@ -113,31 +128,47 @@ def measure(folder, store, snapshot, judged):
     return {
         "nDCG@10": ndcg(judged, [[hit.id for hit in page.hits] for page in pages]),
         "recall": np.mean(shares),
+        "names told apart": names_told_apart(profile),
     }
 
 
-def crawled(name, folder, snapshot, ways, judged):
+def names_told_apart(profile):
+    """After 1, 5 and 20 queries, with nothing withheld."""
+    names = common_names(random.Random(0))
+    asked = profile.encode([wording.replace("{}", name) for name in names for wording in ABOUT_A_PERSON])
+    return told_apart(profile.guard.route(asked.texts, asked.exact).reshape(len(names), -1))
+
+
+def milder(profile):
+    """With a router that is no sharper than a long reply's."""
+    guard = copy.copy(profile.guard)
+    guard.router = replace(guard.router, sharpness=SHARPNESS)
+    return replace(profile, guard=guard)
+
+
+def crawled(name, folder, snapshot, rankers, judged):
     kind, cap, way = name.split("-")
-    rows = snapshot.rows
-    service = (VectorService if kind == "vector" else TextService)(rows, ways[kind], int(cap))
+    rows, ranked = snapshot.rows, rankers(kind)
+    service = (VectorService if kind == "vector" else TextService)(rows, ranked, int(cap))
     report = fit(service, out=folder, **({"keep": "all"} if way == "keep" else {"bits": int(way)}))
     result = {"report": str(report), "requests": service.requests}
     profile = Profile.load(folder)
     if way == "keep":
         return result | {"held": len(home_of(profile).open()[0]) / len(rows)}
     sent = [each.tobytes() if kind == "vector" else each.text for each in profile.guard.payloads]
-    result["reach"] = len({row for each in sent for row in ways[kind](each)[: int(cap)]}) / len(rows)
+    result["reach"] = len({row for each in sent for row in ranked(each)[: int(cap)]}) / len(rows)
     if kind != "vector":
-        plain = [[rows.ids[i] for i in ways[kind](text)[:11]] for text in judged.queries.values()]
+        plain = [[rows.ids[i] for i in ranked(text)[:11]] for text in judged.queries.values()]
         result["plaintext nDCG@10"] = ndcg(judged, plain)
-    return result | measure(folder, service, snapshot, judged)
+    result["with a milder router"] = measure(milder(profile), service, snapshot, judged)
+    return result | measure(profile, service, snapshot, judged)
 
 
 def scanned(url, folder, snapshot, judged):
     budget = Budget()
     report = fit(Metered(open_backend(StoreSettings(url=url)), budget), out=folder)
     result = {"report": str(report), "times the store": budget.bytes / size_of(snapshot.rows)}
-    return result | measure(folder, url, snapshot, judged)
+    return result | measure(Profile.load(folder), url, snapshot, judged)
 
 
 def main():
@@ -145,20 +176,24 @@ def main():
     parser.add_argument("runs", nargs="+")
     parser.add_argument("--beir", required=True)
     parser.add_argument("--vectors", required=True)
-    parser.add_argument("--opensearch")
     parser.add_argument("--store")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     rows = replace(read_corpus(options.beir), vectors=np.load(options.vectors).astype(np.float32))
-    snapshot, judged, ways = Snapshot(rows), read_beir(options.beir), rankers(rows, options.opensearch)
+    with ExitStack() as servers:
+        report_runs(options, Snapshot(rows), rankers_of(rows, servers))
+
+
+def report_runs(options, snapshot, rankers):
+    judged = read_beir(options.beir)
     for name in options.runs:
         saved, folder = options.out / f"{name}.json", options.out / name
         if not saved.exists():
-            with ready_vectors(rows):
+            with ready_vectors(snapshot.rows):
                 if name == "scan":
                     result = scanned(options.store, folder, snapshot, judged)
                 else:
-                    result = crawled(name, folder, snapshot, ways, judged)
+                    result = crawled(name, folder, snapshot, rankers, judged)
             saved.write_text(json.dumps(result, indent=1))
         result = json.loads(saved.read_text())
         print(f"## {name}\n{result.pop('report')}\n{result}\n", flush=True)

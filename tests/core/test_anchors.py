@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from queryveil.core.similarity import unit
 from queryveil.fitting.guards.anchor import AnchorFitter, sketch
+from queryveil.fitting.guards.anchor.cover_terms import shared_terms, telling_terms
 from queryveil.fitting.guards.anchor.space import k_means
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import AnchorGuard
@@ -56,6 +58,19 @@ def test_words_steer_the_router_to_a_row_that_the_vector_would_miss():
     guard = fitter.train(8, 30)
     assert target not in snapshot.nearest(guard.protect(["common"], query), 30)
     assert target in snapshot.nearest(guard.protect(["zx9041"], query), 30)
+
+
+@pytest.mark.parametrize(("fetch", "sharpness"), [(10, 1.0), (100, 0.6)])
+def test_only_a_short_reply_gets_a_sharper_router_and_it_is_saved(fetch, sharpness):
+    vectors = clustered(3000, np.random.default_rng(1))
+    guard = fitter_for(vectors)[1].adopt(unit(vectors[:16]), fetch)
+    assert AnchorGuard.load(guard.save()).router.sharpness == sharpness
+
+
+def test_a_cover_texts_terms_serve_every_row_of_its_cell():
+    weights = sparse.csr_array(np.array([[3, 3, 3, 0]] * 2 + [[0, 0, 0, 3]], dtype=np.float32))
+    assert 3 not in shared_terms(weights, 3)(np.arange(3))
+    assert 3 in telling_terms(weights, 2)(np.arange(3))
 
 
 def test_copies_and_zero_rows_still_give_a_table_that_can_be_sent():

@@ -57,9 +57,9 @@ class AnchorGuard(Guard):
 
     def save(self) -> Saved:
         arrays = {"table": self.table, **asdict(self.router)}
-        return Saved(self.kind, arrays.pop("rules"), arrays=arrays)
+        return Saved(self.kind, arrays.pop("rules"), {"sharpness": arrays.pop("sharpness")}, arrays)
 
     @classmethod
     def load(cls, saved: Saved) -> "AnchorGuard":
         arrays = dict(saved.arrays)
-        return cls(arrays.pop("table"), Router(**arrays, rules=saved.version))
+        return cls(arrays.pop("table"), Router(**arrays, **saved.settings, rules=saved.version))

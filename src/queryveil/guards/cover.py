@@ -41,12 +41,13 @@ class CoverGuard(AnchorGuard):
     def save(self) -> Saved:
         arrays = {"table": self.table, **asdict(self.router)}
         covers = json.dumps([cover.text for cover in self.covers]).encode()
-        return Saved(self.kind, 3, {"rules": arrays.pop("rules")}, arrays, {"covers.json": covers})
+        settings = {name: arrays.pop(name) for name in ("rules", "sharpness")}
+        return Saved(self.kind, 3, settings, arrays, {"covers.json": covers})
 
     @classmethod
     def load(cls, saved: Saved) -> "CoverGuard":
         arrays = dict(saved.arrays)
-        return cls(saved_covers(saved), arrays.pop("table"), Router(**arrays, rules=saved.settings["rules"]))
+        return cls(saved_covers(saved), arrays.pop("table"), Router(**arrays, **saved.settings))
 
 
 def saved_covers(saved: Saved) -> list[CoverText]:

@@ -1,17 +1,20 @@
 """Making cover texts from the store's own words, and learning what each one fetches by sending it."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from queryveil.core.limits import MAX_BITS
 from queryveil.core.progress import track
-from queryveil.core.similarity import top, unit
+from queryveil.core.similarity import unit
 from queryveil.core.words import stems, term_keys, words
 from queryveil.encoders import embed_public
+from queryveil.fitting.guards.anchor.cover_terms import shared_terms, telling_terms
 from queryveil.fitting.guards.anchor.fitter import AnchorFitter, Spread, Table
 from queryveil.fitting.guards.anchor.sketch import MOST_COVER
 from queryveil.fitting.guards.anchor.space import k_means
@@ -20,17 +23,18 @@ from queryveil.guards import AnchorGuard
 from queryveil.guards.cover import CoverGuard
 from queryveil.sampling.budget import Spent
 from queryveil.sampling.capacity import search_patiently
-from queryveil.types import CoverText, Indices, Vector
+from queryveil.types import CoverText, Indices
 
-# The first serves a service that ranks by words or by a model. The others are for one that wants them all.
-_LENGTHS = (20, 3, 1)
+_LENGTH = 20  # words, for a service that ranks by words or by a model
+_SHORT_LENGTHS = (3, 1)  # for one that wants them all in a row
+_SPARE = 5  # terms, for those that cannot be spelled
 _TRIALS = 8
 _LONGEST_WORD = 30
 _ROWS_SPELLED = 40  # of a cell, to find how its words are written
 
 
 class CoverFitter(AnchorFitter):
-    """A cover text is the heaviest words of a cell of rows that are alike."""
+    """A cover text is some words of a cell of rows that are alike."""
 
     def __init__(self, found: Survey, seed: int) -> None:
         super().__init__(found.snapshot, found.counts, found.embedder, seed)
@@ -43,22 +47,14 @@ class CoverFitter(AnchorFitter):
         return max(1, int(left)).bit_length() - 1
 
     def train(self, bits: int, fetch: int) -> AnchorGuard:
-        count, rows = 2**bits, len(self._space)
+        count = 2**bits
         _, labels = k_means(
             self._space.rows, count, 6 if count <= 4096 else 3, np.random.default_rng(self._seed)
         )
         cells = _even(np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]), count)
-        starts = np.cumsum([0, *map(len, cells)])
-        members = sparse.csr_array((np.ones(rows, np.float32), np.concatenate(cells), starts), (count, rows))
-        weights = sparse.csr_array(members @ self._found.counts.weights().T)
-        spelled = [
-            self._spelled(cell, weights.indices[first:last], weights.data[first:last])
-            for cell, first, last in zip(
-                track(cells, "Writing cover texts"), weights.indptr[:-1], weights.indptr[1:], strict=True
-            )
-        ]
-        length = self._length(spelled, cells)
-        covers = [CoverText(" ".join(some[:length])) for some in spelled]
+        weights = sparse.csr_array(self._found.counts.weights().T)
+        write = self._way(weights, cells)
+        covers = [write(cell) for cell in track(cells, "Writing cover texts")]
         with suppress(Spent):  # the replies were larger than the budget foresaw: a smaller table will do
             return self.adopt(covers, fetch)
         if not (sent := [cover for cover in covers if cover in self._replies]):
@@ -70,7 +66,9 @@ class CoverFitter(AnchorFitter):
         reach = [self._reply(cover) for cover in track(covers, f"Sending {len(covers):,} cover texts")]
         said = unit(embed_public(self._embedder, [cover.text for cover in covers]))
         fetched = unit(np.stack([self._space.rows[rows[:10]].sum(axis=0) for rows in reach]))
-        router = self._sketch.router([rows[: MOST_COVER // len(covers)] for rows in reach])
+        router = self._sketch.router(
+            [rows[: MOST_COVER // len(covers)] for rows in reach], self._sharpness(fetch)
+        )
         return CoverGuard(covers, unit(said + fetched), router)
 
     def spread(self, guard: AnchorGuard, fetch: int) -> Spread:
@@ -89,8 +87,8 @@ class CoverFitter(AnchorFitter):
             )
         return self._replies[cover]
 
-    def _spelled(self, cell: Indices, terms: Indices, weights: Vector) -> list[str]:
-        """The heaviest terms, each as the cell's rows most often write it: the service may not stem."""
+    def _written(self, choose: Callable[[Indices], Indices], length: int, cell: Indices) -> CoverText:
+        """The first `length` chosen terms, each as the cell's rows most often write it: the service may not stem."""
         texts = self._found.snapshot.rows.texts
         written = Counter(
             word.strip(".,;:!?()[]\"'“”‘’").lower()
@@ -98,13 +96,13 @@ class CoverFitter(AnchorFitter):
             for word in texts[row].split()
         )
         forms: dict[int, str] = {}
-        wanted = self._found.counts.keys[terms[top(weights, 2 * _LENGTHS[0])]].tolist()
+        wanted = self._found.counts.keys[choose(cell)].tolist()
         for word, _ in written.most_common():
             parts = self._terms(word)
             for key, part in parts:
                 forms.setdefault(key, word if len(parts) == 1 else part)
         chosen = [forms[key] for key in wanted if key in forms and len(forms[key]) <= _LONGEST_WORD]
-        return chosen or ["the"]
+        return CoverText(" ".join(chosen[:length]) or "the")
 
     @staticmethod
     @lru_cache(2**18)
@@ -112,16 +110,17 @@ class CoverFitter(AnchorFitter):
         parts = words(written)
         return list(zip(term_keys(stems(parts)).tolist(), parts, strict=True))
 
-    def _length(self, spelled: list[list[str]], cells: list[Indices]) -> int:
-        """How many words to send: all, unless fewer fetch far more of a cell."""
-        tried = range(0, len(cells), 1 + len(cells) // _TRIALS)
+    def _way(self, weights: Any, cells: list[Indices]) -> Callable[[Indices], CoverText]:
+        """How to write a cell's text: in many words, unless a few that its rows share fetch far more of it."""
+        tried = cells[:: 1 + len(cells) // _TRIALS]
+        ways = [partial(self._written, telling_terms(weights, _LENGTH + _SPARE), _LENGTH)]
+        ways += [partial(self._written, shared_terms(weights, n + _SPARE), n) for n in _SHORT_LENGTHS]
 
-        def fetched(length: int) -> int:
-            replies = ((n, self._reply(CoverText(" ".join(spelled[n][:length])))) for n in tried)
-            return sum(len(np.intersect1d(rows, cells[n])) for n, rows in replies)
+        def fetched(way: Callable[[Indices], CoverText]) -> int:
+            return sum(len(np.intersect1d(self._reply(way(cell)), cell)) for cell in tried)
 
-        possible = sum(min(len(cells[n]), self._found.fetch) for n in tried)
-        return _LENGTHS[0] if fetched(_LENGTHS[0]) >= possible / 3 else max(_LENGTHS, key=fetched)
+        possible = sum(min(len(cell), self._found.fetch) for cell in tried)
+        return ways[0] if fetched(ways[0]) >= possible / 3 else max(ways, key=fetched)
 
 
 def _even(cells: list[Indices], count: int) -> list[Indices]:
