@@ -14,7 +14,7 @@ from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
 
-from benchmarks.steer import figures, own_rows, protocol, tables
+from benchmarks.steer import curve, figures, own_rows, protocol, tables
 from benchmarks.steer.collection import Collection
 from benchmarks.steer.protocol import GENERAL_KINDS, MLP_OPTIONS
 from queryveil.core.progress import say
@@ -25,6 +25,7 @@ from queryveil.fitting.alignment import AlignOptions
 PARTS = {
     "paper": protocol.paper,
     "baselines": protocol.baselines,
+    "curve": curve.curve,
     "rows": own_rows.rows,
     "default": own_rows.default,
     "growth": own_rows.growth,
@@ -51,7 +52,7 @@ def parse(argv):
     for name in MLP_OPTIONS:
         add(f"--{name}", type=type(getattr(AlignOptions, name)), default=getattr(AlignOptions, name))
     add("--tuning-steps", type=int, default=240)
-    add("--seeds", type=int, default=5, help="draws of the 1,000 pairs")
+    add("--seeds", type=int, default=5, help="draws of the pairs, where only some are used")
     add("--snd-steps", type=int, help="the denoiser's training steps")
     add("--snd-level", type=float, default=1.5, help="the noise level that Table 1 shows")
     add("--anonymised", type=Path, help="a folder of COLLECTION.json from benchmarks.steer.anonymise")
@@ -87,6 +88,8 @@ def report(out, snd_level):
     (out / "table1.md").write_text(tables.table_1(results, snd_level))
     (out / "table3.md").write_text(tables.table_3(results))
     (out / "own-rows.md").write_text(tables.own_rows(results))
+    (out / "curve.md").write_text(tables.curve(results))
+    figures.draw_curves(results, out)
     if models := tables.local_models(results):
         figures.draw_all(results, models[0], out)
 

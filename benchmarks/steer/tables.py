@@ -1,5 +1,7 @@
 """The results as Markdown. `results` maps a collection to a method to its figures."""
 
+from collections import defaultdict
+
 from benchmarks.steer.collection import MEASURES
 from benchmarks.steer.protocol import GENERAL_KINDS
 
@@ -34,6 +36,29 @@ def table_3(results):
     sized = {m: f for methods in results.values() for m, f in methods.items() if "parameters" in f}
     rows = [[method, f"{f['parameters']:,}", f"{f['bytes'] / 2**20:.2f}"] for method, f in sized.items()]
     return "# Table 3: size of each map\n\n" + markdown(["Map", "Parameters", "MiB"], rows)
+
+
+def curve_lines(methods):
+    """For each local model, source of pairs and kind of map: the loss at each number of pairs."""
+    lines = defaultdict(dict)
+    for figures in methods.values():
+        if "line" in figures:
+            lines[tuple(figures["line"])][figures["pairs"]] = figures["lost"]
+    return lines
+
+
+def curve(results):
+    text = "# Success@100 lost, by the number of pairs\n\n"
+    for name, methods in results.items():
+        if lines := curve_lines(methods):
+            counts = sorted({count for line in lines.values() for count in line})
+            rows = [
+                [*key, *(f"{line[n]:.1%}" if n in line else "" for n in counts)]
+                for key, line in lines.items()
+            ]
+            header = ["Local model", "Pairs from", "Map", *(f"{count:,}" for count in counts)]
+            text += f"## {name}\n\n" + markdown(header, rows)
+    return text
 
 
 def own_rows(results):

@@ -58,7 +58,12 @@ def test_one_command_writes_the_tables_and_figures(beir, tiny_model, tmp_path):
     assert f"| nDCG@10 | {paper['provider']['nDCG@10']:.3f} |" in (tmp_path / "table1.md").read_text()
     assert "/linear | 1,056 |" in (tmp_path / "table3.md").read_text()
     assert "| fit/1000/0 | none |" in (tmp_path / "own-rows.md").read_text()
-    assert sorted(path.name for path in tmp_path.glob("*.png")) == [f"figure{n}.png" for n in (3, 4, 5, 6)]
+    assert sorted(path.name for path in tmp_path.glob("fig*.png")) == [f"figure{n}.png" for n in (3, 4, 5, 6)]
+
+    curve = json.loads((tmp_path / "curve.health.json").read_text())
+    assert curve[f"{tiny_model.name}/general/linear/{len(ROWS) // 2}"]["lost"] == pytest.approx(0, abs=0.04)
+    assert "| the store's rows | mlp-small |" in (tmp_path / "curve.md").read_text()
+    assert (tmp_path / "curve-health.png").exists()
 
     alone = tmp_path / "alone"
     alone.mkdir()
