@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -61,5 +62,5 @@ class AnchorGuard(Guard):
 
     @classmethod
     def load(cls, saved: Saved) -> "AnchorGuard":
-        arrays = dict(saved.arrays)
-        return cls(arrays.pop("table"), Router(**arrays, **saved.settings, rules=saved.version))
+        parts: dict[str, Any] = saved.settings | saved.arrays
+        return cls(parts.pop("table"), Router(**parts, rules=saved.version))

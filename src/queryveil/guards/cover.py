@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 from queryveil.core.parts import Saved
 from queryveil.errors import InputError
@@ -46,8 +47,8 @@ class CoverGuard(AnchorGuard):
 
     @classmethod
     def load(cls, saved: Saved) -> "CoverGuard":
-        arrays = dict(saved.arrays)
-        return cls(saved_covers(saved), arrays.pop("table"), Router(**arrays, **saved.settings))
+        parts: dict[str, Any] = saved.settings | saved.arrays
+        return cls(saved_covers(saved), parts.pop("table"), Router(**parts))
 
 
 def saved_covers(saved: Saved) -> list[CoverText]:
