@@ -8,7 +8,6 @@ the tests. Runs that are already in --out are not repeated.
 """
 
 import argparse
-import copy
 import json
 import random
 from contextlib import ExitStack
@@ -27,7 +26,6 @@ from queryveil.core.similarity import top
 from queryveil.encoders import DEFAULT_MODEL, Encoder
 from queryveil.evaluation.retrieval import score_run
 from queryveil.fitting.guards.copy import home_of
-from queryveil.guards.router import SHARPNESS
 from queryveil.profile import Profile
 from queryveil.readers import read_beir, read_corpus
 from queryveil.sampling.budget import Budget, Metered, size_of
@@ -139,13 +137,6 @@ def names_told_apart(profile):
     return told_apart(profile.guard.route(asked.texts, asked.exact).reshape(len(names), -1))
 
 
-def milder(profile):
-    """With a router that is no sharper than a long reply's."""
-    guard = copy.copy(profile.guard)
-    guard.router = replace(guard.router, sharpness=SHARPNESS)
-    return replace(profile, guard=guard)
-
-
 def crawled(name, folder, snapshot, rankers, judged):
     kind, cap, way = name.split("-")
     rows, ranked = snapshot.rows, rankers(kind)
@@ -160,7 +151,6 @@ def crawled(name, folder, snapshot, rankers, judged):
     if kind != "vector":
         plain = [[rows.ids[i] for i in ranked(text)[:11]] for text in judged.queries.values()]
         result["plaintext nDCG@10"] = ndcg(judged, plain)
-    result["with a milder router"] = measure(milder(profile), service, snapshot, judged)
     return result | measure(profile, service, snapshot, judged)
 
 

@@ -60,13 +60,6 @@ def test_words_steer_the_router_to_a_row_that_the_vector_would_miss():
     assert target in snapshot.nearest(guard.protect(["zx9041"], query), 30)
 
 
-@pytest.mark.parametrize(("fetch", "sharpness"), [(10, 1.0), (100, 0.6)])
-def test_only_a_short_reply_gets_a_sharper_router_and_it_is_saved(fetch, sharpness):
-    vectors = clustered(3000, np.random.default_rng(1))
-    guard = fitter_for(vectors)[1].adopt(unit(vectors[:16]), fetch)
-    assert AnchorGuard.load(guard.save()).router.sharpness == sharpness
-
-
 def test_a_cover_texts_terms_serve_every_row_of_its_cell():
     weights = sparse.csr_array(np.array([[3, 3, 3, 0]] * 2 + [[0, 0, 0, 3]], dtype=np.float32))
     assert 3 not in shared_terms(weights, 3)(np.arange(3))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
@@ -58,9 +57,9 @@ class AnchorGuard(Guard):
 
     def save(self) -> Saved:
         arrays = {"table": self.table, **asdict(self.router)}
-        return Saved(self.kind, arrays.pop("rules"), {"sharpness": arrays.pop("sharpness")}, arrays)
+        return Saved(self.kind, arrays.pop("rules"), arrays=arrays)
 
     @classmethod
     def load(cls, saved: Saved) -> "AnchorGuard":
-        parts: dict[str, Any] = saved.settings | saved.arrays
-        return cls(parts.pop("table"), Router(**parts, rules=saved.version))
+        arrays = dict(saved.arrays)
+        return cls(arrays.pop("table"), Router(**arrays, rules=saved.version))

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from queryveil.core.parts import Saved
 from queryveil.errors import InputError
@@ -42,13 +41,12 @@ class CoverGuard(AnchorGuard):
     def save(self) -> Saved:
         arrays = {"table": self.table, **asdict(self.router)}
         covers = json.dumps([cover.text for cover in self.covers]).encode()
-        settings = {name: arrays.pop(name) for name in ("rules", "sharpness")}
-        return Saved(self.kind, 3, settings, arrays, {"covers.json": covers})
+        return Saved(self.kind, 3, {"rules": arrays.pop("rules")}, arrays, {"covers.json": covers})
 
     @classmethod
     def load(cls, saved: Saved) -> "CoverGuard":
-        parts: dict[str, Any] = saved.settings | saved.arrays
-        return cls(saved_covers(saved), parts.pop("table"), Router(**parts))
+        arrays = dict(saved.arrays)
+        return cls(saved_covers(saved), arrays.pop("table"), Router(**arrays, rules=saved.settings["rules"]))
 
 
 def saved_covers(saved: Saved) -> list[CoverText]:

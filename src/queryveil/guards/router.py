@@ -14,7 +14,7 @@ from queryveil.types import Indices, Matrix, Vector
 _ROWS_PROBED = 900
 _WORD_MATCHES = 48
 _LIKELY = 100
-SHARPNESS = 0.6  # sharper weights follow details such as names, and so reveal more of them
+_SHARPNESS = 0.6  # sharper weights follow details such as names, and so reveal more of them
 
 
 def spans(starts: NDArray[Any], which: NDArray[Any]) -> tuple[Indices, Indices]:
@@ -42,7 +42,6 @@ class Router:
     cover_starts: NDArray[np.uint32]
     cover_anchors: NDArray[np.uint16]  # for each row, the anchors that fetch it
     rules: int = RULES  # of `core.words`, and so the version that is saved
-    sharpness: float = SHARPNESS
 
     def route(self, text: str, vector: Vector, table: Matrix) -> int:
         rows, weights = self.likely_answers(text, vector)
@@ -66,7 +65,7 @@ class Router:
         best = top(by_vector, _LIKELY)
         rows = rows[best]
         scores = standardised(by_vector[best]) + standardised(by_words[rows])
-        weights = np.exp(self.sharpness * (scores - scores.max()))
+        weights = np.exp(_SHARPNESS * (scores - scores.max()))
         return rows, weights / weights.sum()
 
     def _match(self, text: str, scores: Vector) -> Indices:

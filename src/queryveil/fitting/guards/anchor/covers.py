@@ -66,9 +66,7 @@ class CoverFitter(AnchorFitter):
         reach = [self._reply(cover) for cover in track(covers, f"Sending {len(covers):,} cover texts")]
         said = unit(embed_public(self._embedder, [cover.text for cover in covers]))
         fetched = unit(np.stack([self._space.rows[rows[:10]].sum(axis=0) for rows in reach]))
-        router = self._sketch.router(
-            [rows[: MOST_COVER // len(covers)] for rows in reach], self._sharpness(fetch)
-        )
+        router = self._sketch.router([rows[: MOST_COVER // len(covers)] for rows in reach])
         return CoverGuard(covers, unit(said + fetched), router)
 
     def spread(self, guard: AnchorGuard, fetch: int) -> Spread:

@@ -15,14 +15,10 @@ from queryveil.fitting.guards.anchor.space import Space
 from queryveil.fitting.guards.anchor.table import train_table
 from queryveil.fitting.term_counts import TermCounts
 from queryveil.guards import AnchorGuard
-from queryveil.guards.router import SHARPNESS
 from queryveil.stores.snapshot import Snapshot
 from queryveil.types import CoverText, Embedder, Matrix
 
 Table: TypeAlias = Matrix | Sequence[CoverText]
-
-_SHORT_REPLY = 0.005  # of the rows
-_SHARPER = 1.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class AnchorFitter:
         """A guard with this table and a new router."""
         assert isinstance(table, np.ndarray)
         reach, _ = self._space.ranked(table, min(fetch, MOST_COVER // len(table)))
-        return AnchorGuard(table, self._sketch.router(reach, self._sharpness(fetch)))
+        return AnchorGuard(table, self._sketch.router(reach))
 
     def spread(self, guard: AnchorGuard, fetch: int) -> Spread:
         table = guard.table
@@ -69,11 +65,6 @@ class AnchorFitter:
             list(dict.fromkeys(self._snapshot.rows.title(i, 80) for i in rows))[:3] for rows in narrowest
         ]
         return Spread(float(reached.mean()), titles)
-
-    def _sharpness(self, fetch: int) -> float:
-        """A short reply cannot hold all the likely answers, so the best count for more. A sample's may not be best."""
-        short = self._snapshot.nearly_whole and fetch < _SHORT_REPLY * len(self._space)
-        return _SHARPER if short else SHARPNESS
 
     @cached_property
     def _demand(self) -> Any:

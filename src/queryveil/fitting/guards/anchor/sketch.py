@@ -52,7 +52,7 @@ class Sketch:
             cover_anchors=np.zeros(0, dtype=np.uint16),
         )
 
-    def router(self, reach: Indices | Sequence[Indices], sharpness: float) -> Router:
+    def router(self, reach: Indices | Sequence[Indices]) -> Router:
         """The router for anchors that fetch the rows in `reach`: an array for each anchor."""
         rows = np.argsort(self.order)[np.concatenate(reach)]
         starts = np.cumsum([0, *np.bincount(rows, minlength=len(self.order))])
@@ -60,10 +60,7 @@ class Sketch:
             np.argsort(rows, kind="stable")
         ]
         return replace(
-            self.bare,
-            sharpness=sharpness,
-            cover_starts=starts.astype(np.uint32),
-            cover_anchors=anchors.astype(np.uint16),
+            self.bare, cover_starts=starts.astype(np.uint32), cover_anchors=anchors.astype(np.uint16)
         )
 
 
