@@ -40,7 +40,7 @@ def test_index_fit_and_search(run_cli, tmp_path):
     assert "Recall: 1.00" in fitted.stdout
     answer = json.loads(run_cli("search", "--profile", profile, "--json", GOUT).stdout)
     assert answer["query"] == GOUT
-    assert [set(hit) for hit in answer["hits"]] == [{"id", "score", "text", "metadata"}] * 3
+    assert [set(hit) for hit in answer["hits"]] == [{"id", "score", "text", "metadata", "similarity"}] * 3
     assert answer["hits"][0]["id"] == "1"
 
 

@@ -17,7 +17,7 @@ import sys
 
 class NoExtras:
     def find_spec(self, name, *rest):
-        if name in ("torch", "transformers", "sentence_transformers", "onnx", "matplotlib", "fastapi"):
+        if name in ("torch", "transformers", "sentence_transformers", "matplotlib", "fastapi"):
             raise ModuleNotFoundError(name, name=name)
 
 sys.meta_path.insert(0, NoExtras())
@@ -55,9 +55,8 @@ def test_what_is_shown_as_seen_is_what_the_store_received(demo, monkeypatch):
     received, send = {}, Remote._send
 
     def recording(self, request):
-        reply = send(self, request)
-        received[request.key] = reply.rows
-        return reply
+        received[request.key] = send(self, request)
+        return received[request.key]
 
     monkeypatch.setattr(Remote, "_send", recording)
     for each in run.search(demo, run.QUERIES):

@@ -67,7 +67,7 @@ def test_metadata_filters_pass_the_rows_that_llamaindex_passes(profile_dir, samp
     )
     metadata = {str(n): years[n % 4] | tags[n % 5] | {"odd": n % 3 % 2} for n in range(60)}
     rows = [
-        {"id": id_, "text": "row", "metadata": entry, "vector": sample.vectors[0]}
+        {"id": id_, "text": f"row {id_}", "metadata": entry, "vector": sample.vectors[0]}
         for id_, entry in metadata.items()
     ]
     client = Client.open(profile_dir, store=SimpleNamespace(search=lambda *_: rows))
