@@ -77,15 +77,17 @@ class Bench:
 
     @cached_property
     def lance(self):
+        os.environ["LANCEDB_LOG"] = "error"  # or it would spend time on two warnings for each search
         import lancedb
+        from lancedb.index import FTS, HnswSq
 
         database = lancedb.connect(self.options.profiles / "lance")
         if "rows" in database.list_tables().tables:
             return database.open_table("rows")
         columns = zip(self.rows.ids, self.rows.texts, self.rows.vectors, strict=True)
         table = database.create_table("rows", [{"id": i, "text": t, "vector": v} for i, t, v in columns])
-        table.create_index(metric="cosine", index_type="IVF_HNSW_SQ")
-        table.create_fts_index("text")
+        table.create_index("vector", config=HnswSq(distance_type="cosine"))
+        table.create_index("text", config=FTS())
         return table
 
     def lance_search(self, text):
@@ -93,9 +95,9 @@ class Bench:
         query = self.lance.search(query_type="hybrid").vector(self.copy.encoder.encode([text])[0]).text(text)
         return query.distance_type("cosine").select(["id", "text"]).limit(10).to_arrow()["id"].to_pylist()
 
-    def ndcg(self, run):
-        named = dict(zip(self.judged.queries, run, strict=True))
-        return score_run(named, self.judged.qrels, ["nDCG@10"])["nDCG@10"]
+    def ndcg(self, run, every=1):
+        named = dict(zip(list(self.judged.queries)[::every], run, strict=True))
+        return score_run(named, {id_: self.judged.qrels[id_] for id_ in named}, ["nDCG@10"])["nDCG@10"]
 
 
 def fastembed_on(encoder, folder):
@@ -138,7 +140,8 @@ def compare(figures, unit, *pairs):
 def searching(bench):
     cold, warm = (Client(bench.anchors, options=each) for each in (SourceOptions(cache_mb=0), EVERY_ANCHOR))
     with tempfile.TemporaryDirectory() as folder, cold, warm:
-        warm.search_many(bench.texts)
+        for text in bench.texts:  # one at a time: a large batch ranks copies of the replies that it caches
+            warm.search(text)
         whole = Client(replace(bench.anchors, encoder=bench.float32))
         steps = {
             "sentence-transformers": bench.habit["model"].encode,
@@ -236,8 +239,8 @@ def quality(bench):
 def reranked_quality(bench):
     for encoder in (bench.copy.encoder, bench.float32):
         profile = replace(bench.copy, encoder=encoder, cross_encoder=default_cross_encoder(encoder.precision))
-        run = ids(Client(profile).search_many(bench.judged.queries.values(), rank="cross-encoder"))
-        print(f"  copy, {profile.cross_encoder.precision}: {bench.ndcg(run):.4f}")
+        run = ids(Client(profile).search_many(bench.texts, rank="cross-encoder"))
+        print(f"  copy, {profile.cross_encoder.precision}: {bench.ndcg(run, bench.options.every):.4f}")
 
 
 def main():
