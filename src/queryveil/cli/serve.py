@@ -83,9 +83,11 @@ def command(
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve", "queryveil serve")
     from queryveil.server.app import create_app, run
+    from queryveil.server.heap import share_one_heap
     from queryveil.server.metrics import Metrics
     from queryveil.server.served import open_callers
 
+    share_one_heap()
     everyone = _tenants(tenants, profile, scope, store, collection)
     tokens = tuple(tenant.token for tenant in everyone if tenant.token is not None)
     access = Access(host, tokens, _token(METRICS_TOKEN_VARIABLE))

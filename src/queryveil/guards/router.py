@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.similarity import standardised, top
+from queryveil.core.turns import IN_TURN
 from queryveil.core.words import RULES, term_keys, terms
 from queryveil.types import Indices, Matrix, Vector
 
@@ -44,8 +45,9 @@ class Router:
     rules: int = RULES  # of `core.words`, and so the version that is saved
 
     def route(self, text: str, vector: Vector, table: Matrix) -> int:
-        rows, weights = self.likely_answers(text, vector)
-        positions, lengths = spans(self.cover_starts, rows)
+        with IN_TURN:
+            rows, weights = self.likely_answers(text, vector)
+            positions, lengths = spans(self.cover_starts, rows)
         if not len(positions):
             return int(np.linalg.norm(table - vector, axis=1).argmin())
         return int(np.bincount(self.cover_anchors[positions], np.repeat(weights, lengths)).argmax())

@@ -8,6 +8,7 @@ import numpy as np
 
 from queryveil.core.conditions import Condition
 from queryveil.core.similarity import standardised, top
+from queryveil.core.turns import IN_TURN
 from queryveil.errors import fall_short
 from queryveil.ranking.candidates import Candidates, Scored
 from queryveil.ranking.cross_encoder import CrossEncoder
@@ -89,7 +90,8 @@ def report_shortfalls(pages: Sequence[Page]) -> None:
 def _fused(scored: Scored, words_weight: float) -> Vector:
     if scored.words is None or not len(scored.words):
         return scored.similarities
-    return _standing(scored.similarities) + words_weight * _standing(scored.words)
+    with IN_TURN:
+        return _standing(scored.similarities) + words_weight * _standing(scored.words)
 
 
 def _standing(scores: Vector) -> Vector:

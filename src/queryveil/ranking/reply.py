@@ -5,6 +5,7 @@ import numpy as np
 from queryveil.core.conditions import Condition
 from queryveil.core.fields import Fields
 from queryveil.core.similarity import row_terms, similarities, unit
+from queryveil.core.turns import IN_TURN
 from queryveil.core.words import WordIndex
 from queryveil.ranking.candidates import Scored
 from queryveil.ranking.lexicon import Lexicon
@@ -39,8 +40,9 @@ class Reply:
         kept = np.flatnonzero(usable)
         by_words = None
         if words:
-            self._words = self._words or WordIndex(rows.texts, self._lexicon.rules)
-            by_words = self._lexicon.scores(query.text, self._words)[kept]
+            with IN_TURN:
+                self._words = self._words or WordIndex(rows.texts, self._lexicon.rules)
+                by_words = self._lexicon.scores(query.text, self._words)[kept]
         return Scored(
             nearness[kept],
             cosines[kept],
