@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from queryveil import Client, StoreError, evaluate
+from queryveil.core.turns import IN_TURN
 from queryveil.demo.run import QUERIES
 from queryveil.guards.base import Request
 from queryveil.profile import Profile
@@ -135,6 +136,17 @@ def test_a_child_does_not_wait_for_a_request_that_its_parent_has_in_flight():
         return reply
 
     assert cache.get(0, send) is reply
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_child_does_not_wait_for_a_step_that_its_parent_is_taking(profile, sample):
+    client = Client(profile, sample)
+    expected = client.search("gout")
+    with IN_TURN:
+        if not (child := os.fork()):
+            threading.Timer(20, os._exit, [1]).start()
+            os._exit(client.search("gout") != expected)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_warning_is_attributed_to_the_line_that_searched(profile, recorder):
