@@ -1,4 +1,4 @@
-"""`fit --recall` on a store of a million rows: time, memory, and the recall that real queries then get.
+"""`fit` on a store of a million rows: time, memory, and the recall that real queries then get.
 
     python -m benchmarks.million --beir DIR --vectors FILE.npy --out DIR
 
