@@ -1,5 +1,6 @@
 import threading
 import warnings
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,7 @@ from llama_index.core.schema import (
 )
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 from llama_index.core.vector_stores.utils import build_metadata_filter_fn, node_to_metadata_dict
+from packaging.version import Version
 
 from queryveil import Client, InputError
 from queryveil.integrations.llamaindex import QueryveilRetriever
@@ -47,6 +49,10 @@ def one(key, operator, value=None):
     return MetadataFilter(key=key, operator=operator, value=value)
 
 
+@pytest.mark.skipif(
+    Version(version("llama-index-core")) < Version("0.14.23"),
+    reason="the reference, LlamaIndex's own filter, once had no `not`, and failed `!=` on a missing key",
+)
 @pytest.mark.filterwarnings("ignore:fewer than")
 @pytest.mark.parametrize("condition", ["and", "or", "not"])
 @pytest.mark.parametrize(
