@@ -7,10 +7,12 @@ whose `results` folders are then copied together. Use a new --out for other sett
 import argparse
 import logging
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 
+from benchmarks.bfloat16 import bfloat16_products
 from benchmarks.entroguard import figures, measures, tables
 from benchmarks.entroguard.lab import Lab
 from queryveil.guards.gaussian import DEFAULT_EPSILON
@@ -43,6 +45,7 @@ def parse(arguments):
     add("--sections", nargs="*", choices=names, default=names, help="to measure; with none, only report")
     add("--match", default="", help="measure only the results whose names match this regular expression")
     add("--device", default="cpu")
+    add("--bfloat16", action="store_true", help="for large matrix products, on a processor that has it")
     add("--backbone", default="distilbert/distilgpt2", help="Table 6's second surrogate and attacker")
     add("--nli", default=DEFAULT_NLI)
     add("--epsilon", type=float, default=DEFAULT_EPSILON)
@@ -75,8 +78,9 @@ def main(arguments=None):
         return "".join(writer(lab) for _, scope, writer in sections for lab in scopes[scope])
 
     options.measuring = True
-    for name in options.sections:
-        write([section for section in SECTIONS if section[0] == name])
+    with bfloat16_products() if options.bfloat16 else nullcontext():
+        for name in options.sections:
+            write([section for section in SECTIONS if section[0] == name])
     options.measuring = False
     (options.out / "report.md").write_text("# EntroGuard\n\n" + write(SECTIONS), encoding="utf-8")
     if measures.failures:

@@ -21,6 +21,7 @@ from queryveil.readers import read_beir, read_corpus
 from queryveil.stores.snapshot import Snapshot
 from queryveil.training.entroguard.generator import Generator
 from queryveil.training.entroguard.objective import entropy
+from queryveil.training.inversion.fronts import Whitening
 from queryveil.training.metrics import bootstrap, score_texts
 from queryveil.training.metrics.binli import Nli
 
@@ -72,6 +73,16 @@ def attack(lab, attacker, defence, knows):
 
 
 @kept
+def shape(lab):
+    """The mean perturbation's share of their length, and the share of the rest in its ten main directions."""
+    steps = unit(lab.sent("entroguard")) - unit(lab.exact)
+    mean = steps.mean(axis=0)
+    energy = np.linalg.svd(steps - mean, compute_uv=False) ** 2
+    share = np.linalg.norm(mean) / np.linalg.norm(steps, axis=1).mean()
+    return {"mean": float(share), "ten": float(energy[:10].sum() / energy.sum())}
+
+
+@kept
 def retrieve(lab, collection, defence):
     """The top five of an exact search with what is sent: no over-fetch and no local ranking."""
     beir, store = read_beir(collection), _store(lab, collection)
@@ -109,7 +120,8 @@ def latency(lab):
     untrained generator is scaled to take each branch.
     """
     encoder = Encoder.load(lab.model)
-    *layers, (weight, bias) = Generator(torch.as_tensor(encoder.encode(lab.test[:_WARM_UP]))).layers()
+    whitening = Whitening(torch.as_tensor(encoder.encode(lab.test[:_WARM_UP])))
+    *layers, (weight, bias) = Generator(whitening.mean, whitening.matrix).layers()
     scales = {"shrink": 1e3, "top-up": 1e-3}
     guards = {name: EntroGuard([*layers, (weight * scale, bias * scale)]) for name, scale in scales.items()}
     times = {name: [] for name in ("encoder", *guards)}

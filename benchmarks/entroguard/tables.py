@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from benchmarks.entroguard.measures import PRIVACY, RETRIEVAL, attack, retrieve
+from benchmarks.entroguard.measures import PRIVACY, RETRIEVAL, attack, retrieve, shape
 
 NOT_RUN = "not run"
 SIGMAS = ("0.001", "0.01", "0.1")
@@ -30,6 +30,7 @@ _PROVIDERS = {
     "Is sent the exact vector": ("none", "none"),
     "Static": ("entroguard", "none"),
     "Static, and subtracts the mean shift": ("recentred", "none"),
+    "Static, and also drops the directions that vary too much": ("filtered", "none"),
     "Trained on Gaussian noise": ("entroguard", "gaussian"),
     "Adaptive": ("entroguard", "entroguard"),
 }
@@ -138,7 +139,13 @@ def providers(lab):
     for provider, (defence, knows) in _PROVIDERS.items():
         results = [attack(lab, attacker, defence, knows) for attacker in ("geia", "vec2text")]
         rows.append([provider, *(_mean(result, name) for result in results for name in ("rouge2", "exact"))])
-    return table(f"EntroGuard by what the provider does: {lab.name}", ["Provider", *_BOTH_ATTACKERS], rows)
+    found = shape(lab)
+    shares = [[f"{found[name]:.0%}" if found else NOT_RUN for name in ("mean", "ten")]]
+    return table(
+        f"The perturbation: {lab.name}",
+        ["The mean's share of its length", "Of the rest, in ten directions"],
+        shares,
+    ) + table(f"EntroGuard by what the provider does: {lab.name}", ["Provider", *_BOTH_ATTACKERS], rows)
 
 
 def _mean(result, metric):

@@ -5,7 +5,10 @@ import pytest
 import torch
 from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification, GPT2Config, GPT2LMHeadModel
 
+from benchmarks.bfloat16 import bfloat16_products
 from benchmarks.entroguard.__main__ import main
+from benchmarks.entroguard.lab import _filtered
+from queryveil.core.similarity import unit
 from queryveil.demo.corpus import sample_rows
 from queryveil.sampling.pseudo import pseudo_queries
 
@@ -65,3 +68,20 @@ def test_a_split_run_makes_one_whole_report_at_equal_cosine(arguments, tmp_path)
     assert all("| Anchor |" in section for section in privacy)
     assert all(path.read_bytes() == text for path, text in first.items())
     assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+def test_the_filtering_provider_undoes_two_opposite_shifts():
+    chance = np.random.default_rng(0)
+    public, exact = (unit(chance.normal(size=(count, 40))) for count in (5000, 1000))
+    shifts = chance.choice([-0.5, 0.5], (1000, 1)) * public[0]
+    assert np.vecdot(unit(exact + shifts), exact).mean() < 0.9
+    assert np.vecdot(unit(_filtered(exact + shifts, public)), exact).mean() > 0.98
+
+
+def test_bfloat16_products_are_close_and_end_with_their_block():
+    layer, inputs = torch.nn.Linear(300, 300), torch.randn(300, 300)
+    exact = layer(inputs)
+    with bfloat16_products():
+        rounded = layer(inputs)
+    assert 0 < (rounded - exact).abs().max() < 0.05
+    assert torch.equal(layer(inputs), exact)

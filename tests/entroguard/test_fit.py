@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from queryveil.sampling.pseudo import pseudo_queries
 from queryveil.stores.snapshot import Snapshot
 from queryveil.training import loop as training
 from queryveil.training.entroguard import stages
-from queryveil.training.entroguard.objective import entropy, objective, weights
+from queryveil.training.entroguard.objective import entropy, margin, objective, sameness, weights
 from queryveil.training.inversion.decoding import Forced
 
 QUERIES = ["what helps with heartburn at night", "how is gout treated", "what brings on a migraine"]
@@ -31,7 +32,8 @@ def texts(sample):
 def test_the_objective_is_equation_7():
     exact, perturbed = torch.eye(2), torch.tensor([[0.6, 0.8], [0.0, 2.0]])
     even = torch.full((6, 8), 1 / 8)  # three tokens a text, of three bits each
-    forced = Forced(torch.tensor([4.0, 6.0]), [even, even], torch.arange(6) // 3, torch.zeros(6))
+    forced = Forced.of([even, even], torch.zeros(2, 3, dtype=torch.long), lens=True)
+    forced = replace(forced, cross_entropy=torch.tensor([4.0, 6.0]))
     assert (weights(0), weights(1)) == ((1200, 1, 1), (300, 2, 1))
     assert objective(exact, perturbed, forced, 1).item() == pytest.approx(300 * 0.2 - 2 * 3 - 5)
     assert objective(exact, perturbed, forced, 1, summed=True).item() == pytest.approx(300 * 0.2 - 2 * 18 - 5)
@@ -44,10 +46,29 @@ def test_the_entropy_has_its_true_gradient_even_where_a_chance_is_zero():
     torch.testing.assert_close(ours * np.log(2), nats)
 
 
-def test_the_generator_learns_a_direction_that_confuses_its_surrogate(encoder, texts):
-    surrogate = stages.train_surrogate(encoder, texts, MAX_TEXTS, 10, device="cpu", seed=0)
+def test_the_margin_gains_from_hiding_a_readable_token_and_from_an_early_end_but_not_from_overkill():
+    def loss(true, end):
+        chances = torch.tensor([[true, end, 1 - true - end]] * 2)
+        return margin(Forced.of([chances], torch.zeros(1, 2, dtype=torch.long), lens=False), end=1).item()
+
+    assert loss(0.5, 0.1) > loss(1e-4, 0.1) + 3
+    assert loss(1e-4, 0.1) == pytest.approx(loss(1e-12, 0.1), abs=0.01)
+    assert loss(1e-4, 0.1) > loss(1e-4, 0.9) + 0.5
+
+
+def test_one_shift_and_two_opposite_ones_are_penalised_and_spread_steps_are_not():
+    spread = torch.as_tensor(unit(np.random.default_rng(0).normal(size=(200, 384))))
+    signs = torch.tensor([[1.0], [-1.0]]).repeat(100, 1)
+    assert sameness(spread) == 0
+    assert sameness(torch.nn.functional.normalize(spread[0] + 0.2 * spread)) > 0.4
+    assert sameness(signs * spread[0]) > 0.7
+
+
+def test_the_generator_learns_steps_that_depend_on_the_text_and_confuse_its_surrogate(encoder, texts):
+    surrogate, *others = stages.train_surrogates(encoder, texts, MAX_TEXTS, 10, device="cpu", seed=0)
     exact = torch.as_tensor(encoder.encode(texts))
-    learned = stages.train_generator(surrogate, 40, 0.036)(exact)
+    learned = stages.train_generator([surrogate, *others], 15, 0.036)(exact).detach()
+    assert np.linalg.norm(unit(learned.numpy()).mean(axis=0)) < 0.55
     noise = torch.randn(exact.shape, generator=torch.Generator().manual_seed(0))
     plain, noisy, guarded = (
         surrogate.teacher_force(sent, texts).cross_entropy.mean().item()
@@ -93,19 +114,21 @@ def test_a_killed_fit_resumes_to_the_same_guard(tiny_model, texts, monkeypatch, 
     monkeypatch.setenv("QUERYVEIL_CACHE", str(tmp_path / "whole"))
     whole = fit_entroguard(encoder, texts, steps=4)
 
-    def dies_half_way(exact, perturbed, forced, done, summed):
-        if done >= 0.5:
+    taken = count()
+
+    def dies_half_way(steps):
+        if next(taken) == 8:
             raise KeyboardInterrupt
-        return objective(exact, perturbed, forced, done, summed)
+        return sameness(steps)
 
     monkeypatch.setenv("QUERYVEIL_CACHE", str(tmp_path / "killed"))
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "objective", dies_half_way)
+        patch.setattr(stages, "sameness", dies_half_way)
         fit_entroguard(encoder, texts, steps=4)
     with caplog.at_level(logging.INFO, "queryveil"):
         resumed = fit_entroguard(encoder, texts, steps=4)
-    assert "generator: resuming at step 2 of 4" in caplog.text
+    assert "generator: resuming at step 8 of 16" in caplog.text
     np.testing.assert_equal(resumed.save().arrays, whole.save().arrays)
 
 

@@ -14,6 +14,7 @@ from queryveil.guards.entroguard import MAX_BYTES
 from queryveil.guards.entroguard_bound import radius
 from queryveil.training.entroguard.generator import Generator
 from queryveil.training.entroguard.objective import turned
+from queryveil.training.inversion.fronts import Whitening
 from queryveil.training.loop import seeded
 
 
@@ -25,7 +26,8 @@ def directions():
 @pytest.fixture(scope="module")
 def generator(directions):
     with seeded(0):
-        made = Generator(torch.as_tensor(directions)).requires_grad_(False)
+        whitening = Whitening(torch.as_tensor(directions))
+        made = Generator(whitening.mean, whitening.matrix).requires_grad_(False)
     made.last.weight *= 30  # past the bound, where Algorithm 1 draws nothing
     return made
 
@@ -52,7 +54,8 @@ def test_a_vectors_length_is_kept_and_changes_nothing_else(guard, directions):
 
 @pytest.mark.parametrize("dimension", [2, 384, 4096, 16_000, 65_536])
 def test_the_guard_fits_its_size_limit_in_any_dimension(dimension):
-    saved = EntroGuard(Generator(torch.ones(2, dimension)).layers()).save()
+    axes = torch.ones(dimension, Whitening.width_for(dimension))
+    saved = EntroGuard(Generator(torch.zeros(dimension), axes).layers()).save()
     assert len(save(saved.arrays)) <= MAX_BYTES
 
 

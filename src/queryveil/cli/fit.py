@@ -82,7 +82,7 @@ def command(
         float | None, _option(_GUARD, "gaussian, entroguard: cosine distance of what is sent.", 0.036)
     ] = None,
     rho: Annotated[float | None, _option(_GUARD, "entroguard: what shrinks a perturbation.", 0.95)] = None,
-    steps: Annotated[int | None, _option(_GUARD, "entroguard: training steps for each network.")] = None,
+    steps: Annotated[int | None, _option(_GUARD, "entroguard: training steps for each surrogate.")] = None,
     texts: Annotated[
         Path | None, _option(_MODEL, "Public texts, one a line. The provider may see them.")
     ] = None,

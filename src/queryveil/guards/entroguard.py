@@ -54,7 +54,7 @@ class EntroGuard(Guard):
         return (
             "EntroGuard hinders only a static attacker: a text decoder trained on unprotected vectors. It "
             "does not stop an adaptive one, who knows that it is on, retrains, and reads nearly as much as "
-            "with no guard, nor one who merely subtracts the average shift from the vectors it receives. "
+            "with no guard. One who only compares the vectors it receives with public ones undoes some of it. "
             f"What is sent stays within cosine {1 - self.epsilon:.3f} of the exact vector, so "
             "any provider can still tell the topic and pick names and conditions out of a list. For a "
             "limit that holds against every attacker, use the anchor guard."

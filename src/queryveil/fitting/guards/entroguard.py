@@ -1,4 +1,4 @@
-"""Fitting EntroGuard: a surrogate inverter, then a generator that is trained to confuse it."""
+"""Fitting EntroGuard: surrogate inverters, then a generator that is trained to confuse them."""
 
 from collections.abc import Sequence
 
@@ -57,11 +57,11 @@ def fit_entroguard(
 ) -> EntroGuard:
     """Train on up to `MAX_TEXTS` public `texts`, or resume or load an earlier run with the same arguments.
 
-    `embedder` gives vectors in the store's space. The surrogate and the generator each take `steps`.
-    What is cached derives from `texts`, so they must not be private.
+    `embedder` gives vectors in the store's space. Each surrogate takes `steps`, and the generator four
+    times as many small ones. What is cached derives from `texts`, so they must not be private.
     """
-    from queryveil.training.entroguard.stages import DEFAULT_STEPS, train_generator, train_surrogate
+    from queryveil.training.entroguard.stages import DEFAULT_STEPS, train_generator, train_surrogates
 
     steps = DEFAULT_STEPS if steps is None else steps
-    surrogate = train_surrogate(embedder, texts, MAX_TEXTS, steps, device=device, seed=seed)
-    return EntroGuard(train_generator(surrogate, steps, epsilon).layers(), epsilon, rho)
+    surrogates = train_surrogates(embedder, texts, MAX_TEXTS, steps, device=device, seed=seed)
+    return EntroGuard(train_generator(surrogates, steps, epsilon).layers(), epsilon, rho)

@@ -7,51 +7,57 @@ from queryveil.guards.entroguard import MAX_BYTES
 from queryveil.types import Matrix, Vector
 
 _DENSE_LAYERS = 3
+_NARROWING = 8  # a dense layer is this many times narrower than the first
 
 
 class Generator(nn.Module):
     """A densely connected network from a unit vector to its perturbation.
 
-    One query reads every weight once, so time goes with size: the dense block sits behind a narrow first
-    layer, and `width` is cut where the vectors are so long that the whole would pass `MAX_BYTES`.
+    It reads and writes along `axes`, which whiten vectors about `centre`. The directions in which texts vary
+    least are those where a short step tells most, and this lets them learn as fast as any other.
+
+    One query reads every weight once, so time goes with size. `width` is cut where the vectors are so long
+    that the whole would pass `MAX_BYTES`.
     """
 
     centre: Tensor
-    spread: Tensor
+    axes: Tensor
 
-    def __init__(self, directions: Tensor, width: int = 128) -> None:
+    def __init__(self, centre: Tensor, axes: Tensor, width: int = 512) -> None:
         super().__init__()
-        dimension = directions.shape[1]
-        while 4 * _parameters(dimension, width) > MAX_BYTES - 100_000 and width > 2:
+        dimension, whitened = axes.shape
+        while 4 * _parameters(dimension, width) > MAX_BYTES - 100_000 and width > _NARROWING:
             width //= 2
-        growth = width // 2
-        self.first = nn.Linear(dimension, width)
+        growth = width // _NARROWING
+        self.first = nn.Linear(whitened, width)
         self.dense = nn.ModuleList(nn.Linear(width + n * growth, growth) for n in range(_DENSE_LAYERS))
-        self.last = nn.Linear(width + _DENSE_LAYERS * growth, dimension)
-        # Inputs and outputs of about 1 let one learning rate serve every encoder.
-        self.register_buffer("centre", directions.mean(dim=0))
-        self.register_buffer("spread", (directions - self.centre).square().mean().sqrt().clamp(min=1e-4))
-        self.gain: float = 0.3 / dimension**0.5
+        self.last = nn.Linear(width + _DENSE_LAYERS * growth, whitened)
+        self.register_buffer("centre", centre.clone())
+        self.register_buffer("axes", axes.clone())
 
     def forward(self, directions: Tensor) -> Tensor:
-        features = self.first((directions - self.centre) / self.spread).relu()
+        features = self.first((directions - self.centre) @ self.axes).relu()
         for layer in self.dense:
             features = torch.cat([features, layer(features).relu()], dim=1)
-        perturbations: Tensor = self.last(features) * self.gain
+        perturbations: Tensor = self.last(features) @ self._outwards().T
         return perturbations
 
     @torch.no_grad()
     def layers(self) -> list[tuple[Matrix, Vector]]:
-        """The weights for `EntroGuard`, with the scaling of inputs and outputs folded in."""
-        first = self.first.weight / self.spread
+        """The weights for `EntroGuard`, with the whitening of inputs and outputs folded in."""
+        first, outwards = self.first.weight @ self.axes.T, self._outwards()
         layers = [
             (first, self.first.bias - first @ self.centre),
             *((layer.get_parameter("weight"), layer.get_parameter("bias")) for layer in self.dense),
-            (self.last.weight * self.gain, self.last.bias * self.gain),
+            (outwards @ self.last.weight, outwards @ self.last.bias),
         ]
         return [(weight.numpy(force=True).copy(), bias.numpy(force=True).copy()) for weight, bias in layers]
 
+    def _outwards(self) -> Tensor:
+        """Outputs of about 1 give a step near the default bound, so one learning rate serves every encoder."""
+        return self.axes * (0.3 / float(self.axes.norm()))
+
 
 def _parameters(dimension: int, width: int) -> int:
-    features = width + _DENSE_LAYERS * (width // 2)
-    return (dimension + 1) * (width + features) + features**2 // 2  # the dense block is under the last term
+    features = width + _DENSE_LAYERS * (width // _NARROWING)
+    return (dimension + 1) * (width + features) + features * (features - width)  # the last is the dense block

@@ -1,32 +1,47 @@
-"""EntroGuard's two trainings. Each resumes after a kill, and is only loaded once it has finished."""
+"""EntroGuard's two stages of training. Each resumes after a kill, and is only loaded once it has finished."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from queryveil.core.cache import digest
 from queryveil.core.limits import check_range
 from queryveil.errors import InputError
 from queryveil.guards.entroguard_bound import radius
 from queryveil.training.entroguard.generator import Generator
-from queryveil.training.entroguard.objective import objective, opening, turned
+from queryveil.training.entroguard.objective import margin, objective, sameness, sideways, turned
+from queryveil.training.inversion.fronts import Whitening
 from queryveil.training.inversion.geia import MIN_TEXTS, Geia, GeiaSettings, train_geia
 from queryveil.training.inversion.settings import SMALL
+from queryveil.training.inversion.vocabulary import take
 from queryveil.training.loop import batch_rows, seeded, train
 from queryveil.types import Embedder
 
 DEFAULT_STEPS = 400
 
-_VERSION = 1  # of the generator and its training; a new one retires what is saved
-_BATCH = 256
-_OPENING = 0.3  # the share of the generator's steps that come before Eq. 7
-_RATE = 3e-3
+_VERSION = 2  # of the generator and its training; a new one retires what is saved
+_BATCH = 160
+_VOCABULARIES = (
+    6000,
+    3000,
+    9000,
+)  # a small surrogate for each; unlike ones leave the generator no quirk to use
+_STEPS_FACTOR, _READ_SHARE = 4, 0.3  # the generator takes more steps than a surrogate, on fewer texts
+_CROWD = 256  # the perturbations whose sameness is judged in a step
+_CENTRED_EVERY = 4
+_EQUATION_7 = 0.15  # the share of the generator's steps that minimise it, before the margin loss
+_EQUATION_7_SCALE, _SAMENESS_WEIGHT = 0.03, 10.0
+_OVERSHOOT = 1.05  # a step just past the bound is shrunk, and needs no noise
+_RATE = 1.5e-3
 # Batches are sized for texts of the usual length. Longer ones come fewer at a time, so a fit takes as long.
 _USUAL_CHARACTERS, _MOST_CHARACTERS = 55, 160
 
 
-def train_surrogate(
+def train_surrogates(
     embedder: Embedder,
     texts: Sequence[str],
     most_texts: int,
@@ -36,8 +51,8 @@ def train_surrogate(
     seed: int,
     backbone: str = SMALL,
     batch: int = _BATCH,
-) -> Geia:
-    """The inverter that stands in for the attacker, trained on up to `most_texts` of `texts`."""
+) -> list[Geia]:
+    """The inverters that stand in for the attacker, trained on up to `most_texts` of `texts`."""
     check_range("seed", seed, 0, 2**31)
     starts = list(dict.fromkeys(start for text in texts if (start := _start(text))))
     if len(starts) < MIN_TEXTS:
@@ -47,48 +62,55 @@ def train_surrogate(
         )
     share = min(1.0, _USUAL_CHARACTERS * len(starts) / sum(map(len, starts)))
     chosen = [starts[row] for row in batch_rows(0, len(starts), round(most_texts * share), seed)]
-    settings = GeiaSettings(
-        backbone,
-        steps=steps,
-        batch=max(1, round(batch * share)),
-        width=128,
-        layers=2,
-        vocabulary=6000,
-        seed=seed,
-    )
-    return train_geia(embedder, chosen, settings, device=device)
+    settings = GeiaSettings(backbone, steps=steps, batch=max(1, round(batch * share)), width=128, layers=2)
+    sizes = _VOCABULARIES if backbone == SMALL else _VOCABULARIES[:1]
+    panel = [replace(settings, vocabulary=size, seed=(seed + n) % 2**31) for n, size in enumerate(sizes)]
+    return [train_geia(embedder, chosen, each, device=device) for each in panel]
 
 
 def train_generator(
-    surrogate: Geia, steps: int, epsilon: float, *, batch: int | None = None, as_printed: bool = False
+    surrogates: Sequence[Geia], steps: int, epsilon: float, *, as_printed: bool = False
 ) -> Generator:
-    """Minimise Eq. 7 on the surrogate's own texts, which it reads from vectors already cut to the bound.
+    """Train against each surrogate in turn, on their own texts, which they read from vectors at the bound.
 
-    `batch` defaults to the surrogate's own. `as_printed` sums the entropy and skips the opening, for the
-    benchmark to compare.
+    `as_printed` minimises Eq. 7 alone, with its entropy summed, for the benchmark to compare.
     """
-    texts, seed = surrogate.examples.texts, surrogate.settings.seed
-    size = batch or surrogate.settings.batch
-    directions = torch.nn.functional.normalize(surrogate.examples.sent, dim=1)
+    examples, settings = surrogates[0].examples, surrogates[0].settings
+    texts, seed, limit = examples.texts, settings.seed, radius(epsilon)
+    steps, read = _STEPS_FACTOR * steps, math.ceil(_READ_SHARE * settings.batch)
+    directions = normalize(examples.sent, dim=1)
+    whitening = Whitening(directions)
     with seeded(seed):
-        generator = Generator(directions).to(directions.device)
+        generator = Generator(whitening.mean, whitening.matrix).to(directions.device)
 
     def loss(step: int) -> Tensor:
-        rows = batch_rows(step, len(texts), size, seed + 1)
-        exact = directions[torch.as_tensor(rows, device=directions.device)]
-        perturbations = generator(exact)
-        perturbed, sent = turned(exact, perturbations), turned(exact, perturbations, radius(epsilon))
-        if step < _OPENING * steps and not as_printed:
-            return opening(exact, perturbed, surrogate.teacher_force(sent, [""] * len(rows), lens=False))
-        forced = surrogate.teacher_force(sent, [texts[row] for row in rows])
-        return objective(exact, perturbed, forced, step / steps, summed=as_printed)
+        surrogate, done = surrogates[step % len(surrogates)], step / steps
+        rows = batch_rows(step, len(texts), max(_CROWD, read), seed + 1)
+        exact, said = take(directions, rows), [texts[row] for row in rows[:read]]
+        perturbations = sideways(exact, generator(exact))
+        units = normalize(perturbations, dim=1)
+        penalty = _SAMENESS_WEIGHT * sameness(units)
+        if as_printed or done < _EQUATION_7:
+            exact, perturbations = exact[:read], perturbations[:read]
+            forced = surrogate.teacher_force(turned(exact, perturbations, limit), said)
+            if as_printed:
+                return objective(exact, turned(exact, perturbations), forced, done, summed=True)
+            paper = objective(exact, turned(exact, perturbations), forced, done / _EQUATION_7)
+            return _EQUATION_7_SCALE * paper + penalty
+
+        # Some vectors are read as by a provider who has subtracted the mean shift.
+        centred = torch.arange(len(rows), device=exact.device)[:, None] % _CENTRED_EVERY == 0
+        sent = exact + limit * (units - centred * units.mean(dim=0))
+        forced = surrogate.teacher_force(sent[:read], said, lens=False)
+        astray: Tensor = (perturbations.norm(dim=1) / limit / _OVERSHOOT).log().square().mean()
+        return margin(forced, surrogate.decoder.vocabulary.end) + penalty + astray
 
     train(
         generator,
         loss,
         [torch.optim.AdamW(generator.parameters(), _RATE, weight_decay=0.01)],
         steps=steps,
-        key=digest("entroguard", _VERSION, surrogate.key, steps, size, epsilon, as_printed),
+        key=digest("entroguard", _VERSION, [each.key for each in surrogates], steps, epsilon, as_printed),
         description="Training the EntroGuard generator",
         seed=seed,
         schedule=lambda done: min(done / 0.03, 1 - done),

@@ -30,6 +30,8 @@ class Forced:
     lens: list[Tensor]  # for each block, the probabilities (tokens, vocabulary) if decoding stopped there
     rows: Tensor  # (tokens,) the text that each token belongs to
     targets: Tensor  # (tokens,)
+    places: Tensor  # (tokens,) how many tokens of its text come before each
+    chances: Tensor  # (tokens, vocabulary) the last block's probabilities
 
     @staticmethod
     def of(chances: list[Tensor], targets: Tensor, lens: bool) -> "Forced":
@@ -38,7 +40,7 @@ class Forced:
         right = targets[rows, places]
         each = -(chances[-1].gather(1, right[:, None])[:, 0] + LEAST_CHANCE).log()
         summed = each.new_zeros(len(targets)).index_add(0, rows, each)
-        return Forced(summed, chances if lens else [], rows, right)
+        return Forced(summed, chances if lens else [], rows, right, places, chances[-1])
 
 
 class Decoder(nn.Module, ABC):
