@@ -18,7 +18,7 @@ from benchmarks.steer import curve, figures, own_rows, protocol, tables
 from benchmarks.steer.collection import Collection
 from benchmarks.steer.protocol import GENERAL_KINDS, MLP_OPTIONS
 from queryveil.core.progress import say
-from queryveil.encoders import DEFAULT_MODEL, load_embedder
+from queryveil.encoders import DEFAULT_MODEL
 from queryveil.fitting.alignment import AlignOptions
 
 # Each yields (collection name, method, figures) as it goes.
@@ -47,6 +47,7 @@ def parse(argv):
     add("--texts-each", type=int, default=50_000, help="the most lines to take from each file")
     add("--out", type=Path, required=True)
     add("--device", default="cpu")
+    add("--bfloat16", action="store_true", help="for the provider and the curve, on a processor that has it")
     add("--parts", nargs="*", choices=list(PARTS), default=list(PARTS))
     add("--kinds", nargs="+", choices=GENERAL_KINDS, default=GENERAL_KINDS, help="maps from general text")
     for name in MLP_OPTIONS:
@@ -67,7 +68,7 @@ def parse(argv):
 
 
 def measure(arguments):
-    provider = load_embedder(arguments.provider, arguments.device)
+    provider = protocol.embedder_for(arguments.provider, arguments)
     collections = [
         Collection(folder, provider, ready, arguments.split)
         for folder, ready in zip_longest(arguments.beir, arguments.vectors)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from benchmarks.steer.protocol import options_from, short
-from queryveil.encoders import embed_public, load_embedder
+from benchmarks.steer.protocol import embedder_for, options_from, short
+from queryveil.encoders import embed_public
 from queryveil.fitting.alignment.examples import Examples
 from queryveil.fitting.alignment.maps import CLOSED_FORM, fit_map
 from queryveil.readers import read_texts
@@ -16,7 +16,7 @@ def curve(collections, provider, arguments):
     """Each file of --texts is a source of pairs, and so is the store. Closed forms average --seeds draws."""
     files = {file.stem: read_texts(file)[-arguments.texts_each :] for file in arguments.texts}
     for model in arguments.local:
-        local = load_embedder(model, arguments.device)
+        local = embedder_for(model, arguments)
         for collection in collections:
             best = collection.score(collection.true_vectors)["Success@100"]
             queries = embed_public(local, collection.texts)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.bfloat16 import Bfloat16Encoder
 from queryveil.core.similarity import unit
-from queryveil.encoders import Encoder, embed_public, on_device
+from queryveil.encoders import Encoder, embed_public, load_embedder, on_device
 from queryveil.fitting.alignment import AlignOptions, Pairs, fit_alignment
 from queryveil.guards import GaussianGuard
 from queryveil.readers import read_texts
@@ -17,6 +18,10 @@ _NEIGHBOURS, _DRAWN = 10, 60
 
 def short(model):
     return Path(model).name
+
+
+def embedder_for(model, arguments):
+    return Bfloat16Encoder(model) if arguments.bfloat16 else load_embedder(model, arguments.device)
 
 
 def options_from(arguments, pairs=None):
