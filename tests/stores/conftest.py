@@ -19,13 +19,18 @@ def qdrant():
 
 
 @pytest.fixture(scope="session")
-def pinecone():
+def pinecone_server():
     server = Pinecone().start()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PINECONE_CONTROLLER_HOST", f"http://127.0.0.1:{server.port}")
-        patch.setenv("PINECONE_API_KEY", server.KEY)
-        yield server
+    yield server
     server.kill()
+
+
+@pytest.fixture
+def pinecone(pinecone_server, monkeypatch):
+    """Set for each test, because a folder that imports these fixtures starts a server of its own."""
+    monkeypatch.setenv("PINECONE_CONTROLLER_HOST", f"http://127.0.0.1:{pinecone_server.port}")
+    monkeypatch.setenv("PINECONE_API_KEY", pinecone_server.KEY)
+    return pinecone_server
 
 
 class Stores:
