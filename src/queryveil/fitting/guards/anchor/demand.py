@@ -42,7 +42,7 @@ def _neighbours(space: Space, sketch: Sketch) -> list[tuple[Indices, Matrix]]:
         around = top(router.cells @ (router.basis @ members.mean(axis=0)) + router.cell_bias, _CELLS_SEARCHED)
         candidates = sketch.order[spans(router.cell_starts, around)[0]]
         known = space.centred[candidates].T
-        for start in range(0, len(members), 256):  # a store full of copies has one very large cell
+        for start in range(0, len(members), 256):  # near copies can make one very large cell
             found = candidates[
                 top(members[start : start + 256] @ known + space.bias[candidates], _NEIGHBOURS)
             ]

@@ -64,7 +64,7 @@ class AnchorFitter:
         titles = [
             list(dict.fromkeys(self._snapshot.rows.title(i, 80) for i in rows))[:3] for rows in narrowest
         ]
-        return Spread(float(reached.mean()), titles)
+        return Spread(float(reached[self._space.first].mean()), titles)
 
     @cached_property
     def _demand(self) -> Any:

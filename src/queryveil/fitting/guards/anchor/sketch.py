@@ -25,12 +25,14 @@ class Sketch:
 
     def __init__(self, space: Space, counts: TermCounts, rng: np.random.Generator) -> None:
         axes = space.axes[:_MOST_AXES]
-        reduced = space.centred @ axes.T
+        self._first, distinct = space.first, np.unique(space.first)
+        reduced = (space.centred @ axes.T)[distinct]
         steps = np.maximum(np.abs(reduced).max(axis=0) / 127, 1e-12)
-        centres, labels = k_means(reduced, max(1, len(space) // _ROWS_PER_CELL), 6, rng)
+        centres, labels = k_means(reduced, max(1, len(distinct) // _ROWS_PER_CELL), 6, rng)
         sizes = np.bincount(labels, minlength=len(centres))
         used = sizes > 0
-        self.order: Indices = np.argsort(labels, kind="stable")  # the snapshot's position of each sketch row
+        by_cell = np.argsort(labels, kind="stable")
+        self.order: Indices = distinct[by_cell]  # the snapshot's position of each sketch row
         # A wide cell's mean lies further from a query than its best rows do, so cells are scored by direction.
         lengths = np.linalg.norm(centres + space.mean @ axes.T, axis=1, keepdims=True)
         stretch = 1 if space.metric != "cosine" else 1 / np.maximum(lengths, 1e-6)
@@ -41,20 +43,23 @@ class Sketch:
             cells=(centres / steps)[used].astype(np.float32),
             cell_bias=cell_bias[used].astype(np.float32),
             cell_starts=np.cumsum([0, *sizes[used]]).astype(np.uint32),
-            codes=np.rint(reduced[self.order] / steps).astype(np.int8),
+            codes=np.rint(reduced[by_cell] / steps).astype(np.int8),
             basis=axes * steps[:, None],
             bias=space.bias[self.order],
             term_keys=keys,
             term_starts=postings.indptr.astype(np.uint32),
             term_rows=postings.indices.astype(np.uint16),
             term_weights=np.ceil(postings.data * (254 / postings.data.max(initial=1e-6))).astype(np.uint8),
-            cover_starts=np.zeros(len(space) + 1, dtype=np.uint32),
+            cover_starts=np.zeros(len(distinct) + 1, dtype=np.uint32),
             cover_anchors=np.zeros(0, dtype=np.uint16),
         )
 
     def router(self, reach: Indices | Sequence[Indices]) -> Router:
         """The router for anchors that fetch the rows in `reach`: an array for each anchor."""
-        rows = np.argsort(self.order)[np.concatenate(reach)]
+        reach = [np.unique(self._first[each]) for each in reach]
+        places = np.empty_like(self._first)
+        places[self.order] = np.arange(len(self.order))
+        rows = places[np.concatenate(reach)]
         starts = np.cumsum([0, *np.bincount(rows, minlength=len(self.order))])
         anchors = np.repeat(np.arange(len(reach)), [len(each) for each in reach])[
             np.argsort(rows, kind="stable")

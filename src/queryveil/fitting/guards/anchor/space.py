@@ -9,7 +9,10 @@ from queryveil.types import Indices, Matrix, Vector
 
 
 class Space:
-    """`centred @ query + bias` orders the rows as the store does."""
+    """`centred @ query + bias` orders the rows as the store does.
+
+    A store may return any copy of a row, and each is as good. So the first stands for them all.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.metric = snapshot.metric
@@ -22,12 +25,15 @@ class Space:
         variances, axes = np.linalg.eigh((self.centred.T @ self.centred).astype(np.float64) / len(self.rows))
         self.variances: Vector = np.maximum(variances[::-1], 1e-12).astype(np.float32)
         self.axes: Matrix = np.ascontiguousarray(axes.T[::-1], dtype=np.float32)  # the widest first
+        seen: dict[tuple[str, int], int] = {}
+        keys = zip(snapshot.rows.texts, (hash(vector.tobytes()) for vector in snapshot.vectors), strict=True)
+        self.first: Indices = np.array([seen.setdefault(key, number) for number, key in enumerate(keys)])
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def ranked(self, anchors: Matrix, count: int) -> tuple[Indices, Matrix]:
-        """Each anchor's `count` nearest rows, best first, and their scores."""
+        """Each anchor's `count` nearest rows, best first, and their scores. A row with copies repeats."""
         found = np.empty((len(anchors), min(count, len(self))), dtype=np.intp)
         scores = np.empty(found.shape, dtype=np.float32)
         for start in range(0, len(anchors), 128):
@@ -36,7 +42,7 @@ class Space:
                 row += self.bias
                 found[number] = top(row, count)
                 scores[number] = row[found[number]]
-        return found, scores
+        return self.first[found], scores
 
 
 def k_means(points: Matrix, count: int, rounds: int, rng: np.random.Generator) -> tuple[Matrix, Indices]:
