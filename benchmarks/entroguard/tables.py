@@ -31,7 +31,7 @@ _PROVIDERS = {
     "Static": ("entroguard", "none"),
     "Static, and subtracts the mean shift": ("recentred", "none"),
     "Static, and also drops the directions that vary too much": ("filtered", "none"),
-    "Trained on Gaussian noise": ("entroguard", "gaussian"),
+    "Trained on Gaussian noise": ("entroguard", "gaussian:0.01"),
     "Adaptive": ("entroguard", "entroguard"),
 }
 _EXAMPLES = 3
