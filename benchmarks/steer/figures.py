@@ -44,6 +44,7 @@ def draw_curves(results, out):
         for model, axes in panels.items():
             axes.axhline(5, color="k", linestyle="--", label="5%")
             axes.set(xscale="log", xlabel="pairs", ylabel="Success@100 lost, %", title=model)
+            axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
             axes.legend(fontsize=7)
         figure.savefig(out / f"curve-{name}.png", dpi=80)
 
