@@ -33,6 +33,7 @@ def draw_curves(results, out):
         lines = curve_lines(methods)
         if not (models := list(dict.fromkeys(model for model, _, _ in lines))):
             continue
+        counts = list(max(lines.values(), key=max))
         figure = Figure(figsize=(4.6 * len(models), 3.5), layout="constrained")
         panels = dict(
             zip(models, figure.subplots(1, len(models), squeeze=False, sharey=True)[0], strict=True)
@@ -44,7 +45,8 @@ def draw_curves(results, out):
         for model, axes in panels.items():
             axes.axhline(5, color="k", linestyle="--", label="5%")
             axes.set(xscale="log", xlabel="pairs", ylabel="Success@100 lost, %", title=model)
-            axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
+            axes.set_xticks(counts, [f"{count:,}" for count in counts])
+            axes.minorticks_off()
             axes.legend(fontsize=7)
         figure.savefig(out / f"curve-{name}.png", dpi=80)
 
