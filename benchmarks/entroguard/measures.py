@@ -58,9 +58,7 @@ def kept(measure):
 @kept
 def attack(lab, attacker, defence, knows):
     options = lab.options
-    count = {"geia": options.test, "vec2text": options.vec2text_test, "backbone": options.backbone_test}[
-        attacker
-    ]
+    count = {"vec2text": options.vec2text_test, "backbone": options.backbone_test}.get(attacker, options.test)
     texts, sent = lab.test[:count], lab.sent(defence)[:count]
     guesses = lab.attacker(attacker, knows).invert(sent)
     scores = score_texts(texts, guesses, PRIVACY, nli=_nli(options.nli, options.device))

@@ -139,6 +139,10 @@ def providers(lab):
     for provider, (defence, knows) in _PROVIDERS.items():
         results = [attack(lab, attacker, defence, knows) for attacker in ("geia", "vec2text")]
         rows.append([provider, *(_mean(result, name) for result in results for name in ("rouge2", "exact"))])
+    result = attack(lab, "persistent", "entroguard", "none")
+    rows.append(
+        ["Static, and may not end a text early", _mean(result, "rouge2"), _mean(result, "exact"), "", ""]
+    )
     found = shape(lab)
     shares = [[f"{found[name]:.0%}" if found else NOT_RUN for name in ("mean", "ten")]]
     return table(

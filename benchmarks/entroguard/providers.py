@@ -1,0 +1,51 @@
+"""What a static provider can do about EntroGuard with no training and no knowledge of the guard."""
+
+import itertools
+
+import numpy as np
+import torch
+
+from queryveil.training.inversion.decoding import LEAST_CHANCE, beam_search
+from queryveil.training.inversion.fronts import Whitening
+
+_SUSPECT = 3  # times public text's variance; 1,000 honest vectors of 384 numbers reach about 2.6
+_FEWEST_TOKENS, _BEAM, _CHUNK = 8, 4, 100
+
+
+def recentred(sent, public):
+    """`sent`, shifted so that its mean is that of `public`."""
+    return sent - sent.mean(axis=0) + public.mean(axis=0)
+
+
+def filtered(sent, public):
+    """`sent`, recentred, and without the directions in which it varies far more than `public` does."""
+    whitening = Whitening(torch.as_tensor(public))
+    axes = whitening.matrix.numpy()
+    white = (sent - sent.mean(axis=0)) @ axes
+    _, lengths, directions = np.linalg.svd(white, full_matrices=False)
+    suspect = directions[lengths**2 / len(white) > _SUSPECT]
+    return (white - white @ suspect.T @ suspect) @ np.linalg.pinv(axes) + whitening.mean.numpy()
+
+
+class Persistent:
+    """A `geia` that may not end a text early, which is what the guard leads it to do."""
+
+    def __init__(self, geia):
+        self.geia = geia
+
+    def invert(self, vectors):
+        return [text for clues in self.geia.clues(vectors).split(_CHUNK) for text in self._written(clues)]
+
+    def _written(self, clues):
+        decoder = self.geia.decoder
+        write, places = decoder.writer(clues), itertools.count()
+
+        def going_on(parents, last):
+            chances = write(parents, last).clone()
+            if next(places) < _FEWEST_TOKENS:
+                chances += LEAST_CHANCE
+                chances[:, decoder.vocabulary.end] = 0
+            return chances / chances.sum(dim=1, keepdim=True)
+
+        found = beam_search(going_on, len(clues), _BEAM, decoder.vocabulary, self.geia.device)
+        return [texts[0] for texts in found]
