@@ -9,7 +9,7 @@ from queryveil.training.inversion.decoding import LEAST_CHANCE, beam_search
 from queryveil.training.inversion.fronts import Whitening
 
 _SUSPECT = 3  # times public text's variance; 1,000 honest vectors of 384 numbers reach about 2.6
-_FEWEST_TOKENS, _BEAM, _CHUNK = 8, 4, 100
+_FEWEST_TOKENS, _BEAM, _CHUNK = 8, 5, 100  # the beam is geia's own
 
 
 def recentred(sent, public):
