@@ -7,7 +7,7 @@ from transformers import AutoTokenizer, BertConfig, BertForSequenceClassificatio
 
 from benchmarks.bfloat16 import bfloat16_products
 from benchmarks.entroguard.__main__ import main
-from benchmarks.entroguard.lab import _filtered
+from benchmarks.entroguard.providers import filtered
 from queryveil.core.similarity import unit
 from queryveil.demo.corpus import sample_rows
 from queryveil.sampling.pseudo import pseudo_queries
@@ -75,7 +75,7 @@ def test_the_filtering_provider_undoes_two_opposite_shifts():
     public, exact = (unit(chance.normal(size=(count, 40))) for count in (5000, 1000))
     shifts = chance.choice([-0.5, 0.5], (1000, 1)) * public[0]
     assert np.vecdot(unit(exact + shifts), exact).mean() < 0.9
-    assert np.vecdot(unit(_filtered(exact + shifts, public)), exact).mean() > 0.98
+    assert np.vecdot(unit(filtered(exact + shifts, public)), exact).mean() > 0.98
 
 
 def test_bfloat16_products_are_close_and_end_with_their_block():
