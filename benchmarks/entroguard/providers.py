@@ -7,9 +7,10 @@ import torch
 
 from queryveil.training.inversion.decoding import LEAST_CHANCE, beam_search
 from queryveil.training.inversion.fronts import Whitening
+from queryveil.training.inversion.geia import BEAM
 
 _SUSPECT = 3  # times public text's variance; 1,000 honest vectors of 384 numbers reach about 2.6
-_FEWEST_TOKENS, _BEAM, _CHUNK = 8, 5, 100  # the beam is geia's own
+_FEWEST_TOKENS = 8
 
 
 def recentred(sent, public):
@@ -34,7 +35,8 @@ class Persistent:
         self.geia = geia
 
     def invert(self, vectors):
-        return [text for clues in self.geia.clues(vectors).split(_CHUNK) for text in self._written(clues)]
+        chunks = self.geia.clues(vectors).split(max(1, self.geia.rows_at_once // BEAM))
+        return [text for clues in chunks for text in self._written(clues)]
 
     def _written(self, clues):
         decoder = self.geia.decoder
@@ -47,5 +49,5 @@ class Persistent:
                 chances[:, decoder.vocabulary.end] = 0
             return chances / chances.sum(dim=1, keepdim=True)
 
-        found = beam_search(going_on, len(clues), _BEAM, decoder.vocabulary, self.geia.device)
+        found = beam_search(going_on, len(clues), BEAM, decoder.vocabulary, self.geia.device)
         return [texts[0] for texts in found]

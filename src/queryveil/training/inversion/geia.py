@@ -33,7 +33,7 @@ ADAPTING_SHARE = 8  # by default, adapting takes this many times fewer steps tha
 ADAPTING_RATE = 0.2
 
 _VERSION = 2  # of the networks and their training; a new one retires what is saved
-_BEAM = 5
+BEAM = 5
 _FEWEST_TO_ADAPT_ON = 20_000
 _TRANSLATION_BATCH, _TRANSLATION_PASSES = 512, 12
 
@@ -64,7 +64,7 @@ class Geia:
 
     def invert(self, vectors: Matrix) -> list[str]:
         """The likeliest text for each row. Nothing about the rows is saved."""
-        return [guesses[0] for guesses in self.guesses(self.clues(vectors), _BEAM)]
+        return [guesses[0] for guesses in self.guesses(self.clues(vectors), BEAM)]
 
     def guesses(self, clues: Tensor, width: int) -> list[list[str]]:
         """Up to `width` texts for each row, the likeliest first."""

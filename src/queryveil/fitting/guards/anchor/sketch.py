@@ -25,7 +25,7 @@ class Sketch:
 
     def __init__(self, space: Space, counts: TermCounts, rng: np.random.Generator) -> None:
         axes = space.axes[:_MOST_AXES]
-        self._first, distinct = space.first, np.unique(space.first)
+        self._first, distinct = space.first, space.distinct
         reduced = (space.centred @ axes.T)[distinct]
         steps = np.maximum(np.abs(reduced).max(axis=0) / 127, 1e-12)
         centres, labels = k_means(reduced, max(1, len(distinct) // _ROWS_PER_CELL), 6, rng)

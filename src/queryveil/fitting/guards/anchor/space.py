@@ -28,6 +28,7 @@ class Space:
         seen: dict[tuple[str, int], int] = {}
         keys = zip(snapshot.rows.texts, (hash(vector.tobytes()) for vector in snapshot.vectors), strict=True)
         self.first: Indices = np.array([seen.setdefault(key, number) for number, key in enumerate(keys)])
+        self.distinct: Indices = np.array(list(seen.values()))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -24,8 +24,8 @@ _STEPS_PER_ASSIGNMENT = 3
 
 def train_table(space: Space, demand: Any, count: int, fetch: int, rng: np.random.Generator) -> Matrix:
     """`count` anchors. `demand` is sparse, (queries, rows): how much each query needs each row."""
-    distinct = np.unique(space.first)  # an anchor that starts on copies sees only ties, and stays there
-    starts = np.resize(distinct, max(count, len(distinct)))
+    # An anchor that starts on copies sees only ties, and stays there.
+    starts = np.resize(space.distinct, max(count, len(space.distinct)))
     anchors = _sendable(space, k_means(space.rows[starts], count, 6 if count <= 4096 else 3, rng)[0])
     if fetch >= len(space):
         return anchors
@@ -51,9 +51,8 @@ def train_table(space: Space, demand: Any, count: int, fetch: int, rng: np.rando
 
 def _assign(demand: Any, near: Indices, held: Matrix) -> Any:
     """Route every query, and sum the demand for each anchor: sparse, (anchors, rows)."""
-    cover = _by_anchor(
-        held * (np.diff(near, prepend=-1) != 0), near, demand.shape[1]
-    ).T.tocsr()  # copies once
+    not_a_repeat = np.diff(near, prepend=-1) != 0
+    cover = _by_anchor(held * not_a_repeat, near, demand.shape[1]).T.tocsr()
     step = max(1, 2**24 // len(near))
     served = (demand[start : start + step] @ cover for start in range(0, demand.shape[0], step))
     chosen = np.concatenate([block.toarray().argmax(axis=1) for block in served])
