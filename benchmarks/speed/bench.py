@@ -11,7 +11,7 @@ import numpy as np
 
 import queryveil
 from benchmarks.speed.blends import Blends
-from queryveil.copy.directory import size_of
+from queryveil.copy.segments.directory import size_of
 from queryveil.core.similarity import top
 from queryveil.ingest.beir import read_beir
 from queryveil.ingest.corpus import read_corpus

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.speed.bench import milliseconds, share
 from benchmarks.speed.large import MILLION, exact_among
-from queryveil.copy.cells import SegmentRows, sort_into_cells
-from queryveil.copy.codec import Codec
-from queryveil.copy.vectors import VectorIndex
+from queryveil.copy.index.vectors import VectorIndex
+from queryveil.copy.segments.cells import SegmentRows, sort_into_cells
+from queryveil.copy.segments.codec import Codec
 from queryveil.core.openmp import load_faiss
 from queryveil.core.similarity import top
 

@@ -10,7 +10,7 @@ import queryveil
 from benchmarks.speed.bench import exact_top, ids, megabytes, milliseconds, share
 from benchmarks.speed.watching import watch
 from queryveil import Client
-from queryveil.copy.directory import size_of
+from queryveil.copy.segments.directory import size_of
 from queryveil.core.openmp import load_faiss
 from queryveil.core.similarity import unit
 from queryveil.snapshot import Snapshot

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import queryveil
 from benchmarks.speed.bench import exact_top, megabytes, milliseconds, share
 from queryveil import Client
-from queryveil.copy.directory import size_of
 from queryveil.copy.folder import copier_for
+from queryveil.copy.segments.directory import size_of
 from queryveil.core.similarity import unit
 from queryveil.modes import load_profile
 from queryveil.pipeline.saving import sweep_copies

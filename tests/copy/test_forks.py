@@ -24,8 +24,8 @@ def use_openmp():
     faiss.knn(points[:10], points, 3)
 
 queryveil.fit(Store(), model, folder)
-import queryveil.copy.vectors
-queryveil.copy.vectors._NUMBERS_DECODED = 0  # so that faiss scans
+import queryveil.copy.index.vectors
+queryveil.copy.index.vectors._NUMBERS_DECODED = 0  # so that faiss scans
 client = queryveil.Client.open(folder)
 use_openmp()
 for work in ("nothing", "search", "follow", "sync"):

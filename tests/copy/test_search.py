@@ -12,7 +12,7 @@ import pytest
 
 import queryveil
 from queryveil import Client, InputError, ProfileError, QueryveilWarning
-from queryveil.copy.directory import size_of
+from queryveil.copy.segments.directory import size_of
 from queryveil.core.similarity import nearest
 from queryveil.snapshot import Snapshot
 from tests.network import run_watched

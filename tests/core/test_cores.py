@@ -32,7 +32,7 @@ def test_work_is_shared_in_order_and_a_worker_waits_for_no_other(two_cores):
 
 @pytest.mark.usefixtures("two_cores")
 def test_a_batch_on_several_cores_gets_the_hits_and_messages_of_one(copy_dir, monkeypatch):
-    monkeypatch.setattr("queryveil.copy.vectors._NUMBERS_DECODED", 0)
+    monkeypatch.setattr("queryveil.copy.index.vectors._NUMBERS_DECODED", 0)
     client, texts = Client.open(copy_dir), [f"gout and {number} migraines" for number in range(30)]
     alone = [client.search(text) for text in texts]
     assert client.search_many(texts) == alone

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queryveil.core.words import RULES, WordIndex, terms
+from queryveil.core.words import RULES, WordPositions, terms
 from queryveil.live.reply import Reply
 from queryveil.modes import load_profile
 from queryveil.types import Encoded, Rows
@@ -100,7 +100,7 @@ def test_any_spelling_of_a_code_puts_any_other_ahead_of_its_lookalikes(spellings
 
 
 def assert_counted_alike(texts, rules, together=True):
-    index, counts = WordIndex(texts, rules), [Counter(terms(text, rules)) for text in texts]
+    index, counts = WordPositions(texts, rules), [Counter(terms(text, rules)) for text in texts]
     every = sorted(set().union(*counts))
     for wanted in [every] if together else [[term] for term in every]:
         assert index.counts(wanted).tolist() == [[count[term] for count in counts] for term in wanted]

@@ -24,8 +24,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import queryveil
 from queryveil import Client, ProfileError, QueryveilWarning, StoreError
-from queryveil.copy.directory import Directory
-from queryveil.copy.merging import PURGE_SECONDS
+from queryveil.copy.segments.directory import Directory
+from queryveil.copy.segments.merging import PURGE_SECONDS
 from queryveil.models.encoders import Encoder
 from queryveil.profile import storage
 from queryveil.stores.faults import StoreThrottle
@@ -149,7 +149,9 @@ def machine_for(model, scratch, tally):
                 queryveil.change_key(self.folder, key)
             self.open(key)
             for module in ("writing", "merging"):
-                self.stack.enter_context(mock.patch(f"queryveil.copy.{module}.MOST_ROWS", SEGMENT_ROWS))
+                self.stack.enter_context(
+                    mock.patch(f"queryveil.copy.segments.{module}.MOST_ROWS", SEGMENT_ROWS)
+                )
             # The clock stands still between steps, from the moment at which the profile was fitted.
             self.now = self.synced = self.client.synced
             self.stack.enter_context(mock.patch("time.time", lambda: self.now))

@@ -22,8 +22,8 @@ import pytest
 import queryveil
 from benchmarks.serve_load import serving
 from queryveil import Client, ProfileError, QueryveilWarning, StoreError, sync
-from queryveil.copy.directory import size_of
 from queryveil.copy.profile import CopyProfile
+from queryveil.copy.segments.directory import size_of
 from queryveil.live.guards import GaussianGuard, NoGuard
 from queryveil.modes import load_profile
 
@@ -95,7 +95,9 @@ def test_a_failed_sync_leaves_the_copy_as_it_was(copied, table, fault, monkeypat
     elif fault == "another model":
         table.rows = {id_: row | {"vector": row["vector"][::-1]} for id_, row in table.rows.items()}
     else:
-        monkeypatch.setattr("queryveil.copy.directory.seal", lambda *_: Path("/dev/full").write_text("x"))
+        monkeypatch.setattr(
+            "queryveil.copy.segments.directory.seal", lambda *_: Path("/dev/full").write_text("x")
+        )
     with pytest.raises(ProfileError if fault == "full disk" else StoreError):
         sync(copied, table)
     assert Client.open(copied).search_many(QUERIES) == before
@@ -239,7 +241,7 @@ def test_a_sync_killed_at_any_point_gives_no_search_a_wrong_answer(copied, table
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_worker_searches_the_copy(table, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("queryveil.copy.vectors._NUMBERS_DECODED", 0)  # so that faiss is used
+    monkeypatch.setattr("queryveil.copy.index.vectors._NUMBERS_DECODED", 0)  # so that faiss is used
     for number in range(3500):
         table.put(f"more-{number}", f"more {number}")
     queryveil.fit(table, tiny_model, tmp_path, keep="all")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from queryveil.core.term_counts import TermCounts
-from queryveil.core.words import WordIndex, _kept_by_stemming, stems, terms, terms_remembering, words
+from queryveil.core.words import WordPositions, _kept_by_stemming, stems, terms, terms_remembering, words
 from queryveil.live.reply import Reply
 from queryveil.ranking import Ranking
 from queryveil.ranking.bm25 import Bm25Statistics
@@ -32,7 +32,7 @@ def ranked(documents, vectors, text, ranking, metric="cosine"):
 def test_the_quick_count_equals_tokenising_everything(documents, query):
     wanted = sorted(set(terms(query)))
     documents = [*documents, f"{'x' * 30}s {'x' * 31}"]
-    index = WordIndex(documents)
+    index = WordPositions(documents)
     wanted.append("x" * 30)
     assert index.counts(wanted).tolist() == [
         [terms(each).count(term) for each in documents] for term in wanted
@@ -71,7 +71,7 @@ def test_case_accents_punctuation_and_endings_do_not_hide_a_word():
 def test_bm25_uses_the_whole_stores_statistics():
     statistics = Bm25Statistics.of(TermCounts.of(["gout pain", "gout diet", "back pain", "knee pain"]))
     rarity = math.log(1 + (4 - 2 + 0.5) / (2 + 0.5))
-    assert statistics.scores("gout", WordIndex(["gout gout", "flu jab"])) == pytest.approx(
+    assert statistics.scores("gout", WordPositions(["gout gout", "flu jab"])) == pytest.approx(
         [rarity * 2 / (2 + 1.2), 0]
     )
 

@@ -6,7 +6,7 @@ from queryveil.copy.profile import CopyProfile
 from queryveil.copy.search import CopyTooOld, check_age
 from queryveil.copy.sync import PreviousCopy
 from queryveil.fitting.access import Access
-from queryveil.fitting.mode import ANOTHER_MODEL, CheckReport, Finding, RowCounts
+from queryveil.fitting.mode import ANOTHER_MODEL, CheckFinding, CheckReport, RowCounts
 from queryveil.snapshot.drift import OtherModel
 from queryveil.snapshot.manifest import RowManifest
 
@@ -20,7 +20,9 @@ def check_copy(profile: CopyProfile, access: Access, max_growth: float) -> Check
         delta = copy.delta(access, force=True)
         deque(delta.new_rows(), maxlen=0)
     except OtherModel as error:
-        return CheckReport([Finding("vectors", "changed", f"re-embedded: {error.how}")], advice=ANOTHER_MODEL)
+        return CheckReport(
+            [CheckFinding("vectors", "changed", f"re-embedded: {error.how}")], advice=ANOTHER_MODEL
+        )
     held, known = copy.row_hashes(), copy.known
     stays = [(id_, row_hash) for id_, row_hash in held if row_hash not in delta.outdated]
     comes = [(id_, row_hash) for row_hash, id_ in delta.reading.present.items() if row_hash not in known]
@@ -34,4 +36,4 @@ def check_copy(profile: CopyProfile, access: Access, max_growth: float) -> Check
         check_age(copy.kept.synced, profile.copy.max_age)
     except CopyTooOld:
         stale, detail = True, f"{detail}; the copy has expired"
-    return CheckReport([Finding("rows", "changed" if stale else "ok", detail)], counts)
+    return CheckReport([CheckFinding("rows", "changed" if stale else "ok", detail)], counts)

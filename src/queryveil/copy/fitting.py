@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from queryveil.copy.directory import new_name
 from queryveil.copy.folder import OTHER_WAYS
 from queryveil.copy.keeper import Kept, Sample
 from queryveil.copy.profile import DEFAULT_MAX_AGE, CopyProfile, CopySettings
+from queryveil.copy.segments.directory import new_name
 from queryveil.core.limits import parse_duration, parse_size, spell_duration
 from queryveil.core.progress import disclose
 from queryveil.errors import InputError

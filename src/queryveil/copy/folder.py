@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.filesize import decimal
 
-from queryveil.copy.choosing import Chooser
-from queryveil.copy.codec import Codec
-from queryveil.copy.commit import Coding
-from queryveil.copy.directory import new_name
-from queryveil.copy.generation import Generation
 from queryveil.copy.keeper import Keeper, Kept, Sample, Wording
 from queryveil.copy.search import Copy
-from queryveil.copy.writing import Copier, Part, likely_size, rewrite_under
+from queryveil.copy.segments.choosing import Chooser
+from queryveil.copy.segments.codec import Codec
+from queryveil.copy.segments.commit import Coding
+from queryveil.copy.segments.directory import new_name
+from queryveil.copy.segments.generation import Generation
+from queryveil.copy.segments.writing import Copier, Part, likely_size, rewrite_under
 from queryveil.core.keys import Key
 from queryveil.core.progress import disclose
 from queryveil.errors import InputError

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from queryveil.copy.directory import Directory
 from queryveil.copy.folder import FolderKeeper
 from queryveil.copy.keeper import Keeper
+from queryveil.copy.segments.directory import Directory
 from queryveil.core.serialization import Saved
 from queryveil.errors import InputError
 from queryveil.profile import Profile, Query

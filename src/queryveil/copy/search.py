@@ -4,9 +4,9 @@ import threading
 import time
 from dataclasses import dataclass
 
-from queryveil.copy.directory import Directory, StillArriving
-from queryveil.copy.generation import Generation
-from queryveil.copy.index import CopyCandidates, Index
+from queryveil.copy.index.candidates import CopyCandidates, Index
+from queryveil.copy.segments.directory import Directory, StillArriving
+from queryveil.copy.segments.generation import Generation
 from queryveil.core.files import Watch
 from queryveil.core.filters.conditions import Condition
 from queryveil.core.filters.schema import Schema

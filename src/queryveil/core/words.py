@@ -105,7 +105,7 @@ def term_keys(some_terms: Iterable[str]) -> NDArray[np.uint32]:
     return np.array([zlib.crc32(term.encode()) for term in some_terms], dtype=np.uint32)
 
 
-class WordIndex:
+class WordPositions:
     """Where each word of some texts starts, and a key made of its first letters.
 
     Splitting and stemming every word would cost more than the rest of a search. So words are found as

@@ -79,7 +79,7 @@ class Synced:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckFinding:
     name: Literal["size", "vectors", "recall", "rows"]
     status: Literal["ok", "changed", "unknown"]
     detail: str
@@ -109,7 +109,7 @@ class RowCounts:
 class CheckReport:
     """What `check` found. `ok` is False if anything has changed; `str()` gives it in plain words."""
 
-    findings: list[Finding]
+    findings: list[CheckFinding]
     rows: RowCounts = field(default_factory=RowCounts)
     advice: str = "Run sync."  # if it is not `ok`
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from queryveil.errors import StoreError
 from queryveil.fitting.access import Access
-from queryveil.fitting.mode import ANOTHER_MODEL, CheckReport, Finding, RowCounts
+from queryveil.fitting.mode import ANOTHER_MODEL, CheckFinding, CheckReport, RowCounts
 from queryveil.fitting.recall import PublicQueries, named_rows
 from queryveil.live.anchor.coverage import CoverageCheck
 from queryveil.live.profile import LiveProfile
@@ -18,7 +18,7 @@ from queryveil.stores.base import Backend
 from queryveil.types import Rows
 
 _ESTIMATE_NOISE = 0.05  # an approximate index may answer the same search a little differently
-_NO_RECALL = Finding("recall", "unknown", "means nothing until the vectors match the profile")
+_NO_RECALL = CheckFinding("recall", "unknown", "means nothing until the vectors match the profile")
 _NO_LIST = "the profile has no list of its rows, so which are new, changed or gone is not known"
 
 
@@ -30,7 +30,7 @@ def check_live(
         return _check(profile, access, max_growth, max_recall_drop)
     except OtherModel as error:
         size = _size(profile.info.rows, access.info.rows, None, max_growth)
-        vectors = Finding("vectors", "changed", f"re-embedded: {error.how}")
+        vectors = CheckFinding("vectors", "changed", f"re-embedded: {error.how}")
         return CheckReport([size, vectors, _NO_RECALL], advice=ANOTHER_MODEL)
 
 
@@ -71,20 +71,20 @@ def _check(profile: LiveProfile, access: Access, max_growth: float, max_recall_d
     if vectors.status == "changed":
         return CheckReport([size, vectors, _NO_RECALL], advice=ANOTHER_MODEL)
     counts, stale, detail = _rows(profile, access.store, reading, reach, max_growth)
-    size = Finding("size", "changed" if stale else size.status, f"{size.detail}; {detail}")
+    size = CheckFinding("size", "changed" if stale else size.status, f"{size.detail}; {detail}")
 
     whole = reading.complete and len(rows) == len(reading.present) and rows.vectors is not None
     now = _recall_now(profile, access, Snapshot(rows, info.metric) if whole else None)
     was = f"{profile.recall:.2f}" if profile.recall else "not measured"
     figures = f"{now:.2f}, was {was}, on {len(profile.canaries.queries)} canary queries"
-    recall, advice = Finding("recall", "ok", figures), "Run sync."
+    recall, advice = CheckFinding("recall", "ok", figures), "Run sync."
     if now < profile.recall - max_recall_drop:
-        recall = Finding("recall", "changed", f"lost recall: {figures}")
+        recall = CheckFinding("recall", "changed", f"lost recall: {figures}")
         advice = "Run fit again. It keeps the anchor table unless you pass --new-anchors."
     if counts.fresh_out_of_reach:
         advice = "Run sync, with --new-anchors to bring the new rows within reach."
     if profile.recall_goal is not None and max(now, profile.recall) < profile.recall_goal - SLACK:
-        recall = Finding("recall", "changed", f"below the goal of {profile.recall_goal}: {figures}")
+        recall = CheckFinding("recall", "changed", f"below the goal of {profile.recall_goal}: {figures}")
         advice = "Run fit again with --new-anchors or a larger --fetch, or accept less with --recall."
     return CheckReport([size, vectors, recall], counts, advice)
 
@@ -122,31 +122,35 @@ def _rows(
     return counts, stale, counts.describe(whole=whole)
 
 
-def _size(before: int | None, now: int | None, replies: ReplyDrift | None, allowed: float) -> Finding:
+def _size(before: int | None, now: int | None, replies: ReplyDrift | None, allowed: float) -> CheckFinding:
     if before and now is not None:
         growth = now / before - 1
         counts = f"{now:,} rows, " + (f"was {before:,} ({growth:+.1%})" if growth else "as before")
         grown = round(growth, 12) > allowed
-        return Finding("size", "changed" if grown else "ok", f"grown: {counts}" if grown else counts)
+        return CheckFinding("size", "changed" if grown else "ok", f"grown: {counts}" if grown else counts)
     if replies is None:
-        return Finding("size", "unknown", "the store does not count its rows")
+        return CheckFinding("size", "unknown", "the store does not count its rows")
     grown = replies.new_share > max(allowed / (1 + allowed), _ESTIMATE_NOISE)
     estimate = f"about {replies.new_share:.0%} of the rows that searching finds are new"
-    return Finding("size", "changed" if grown else "ok", f"grown: {estimate}" if grown else estimate)
+    return CheckFinding("size", "changed" if grown else "ok", f"grown: {estimate}" if grown else estimate)
 
 
-def _vectors(profile: LiveProfile, drift: Drift, replies: ReplyDrift | None, reading: Reading) -> Finding:
+def _vectors(
+    profile: LiveProfile, drift: Drift, replies: ReplyDrift | None, reading: Reading
+) -> CheckFinding:
     canaries = len(profile.canaries.ids)
     if drift.other_model:
-        return Finding("vectors", "changed", f"re-embedded: {drift}")
+        return CheckFinding("vectors", "changed", f"re-embedded: {drift}")
     if canaries and reading.complete and drift.compared < canaries / 4:
-        return Finding("vectors", "changed", f"replaced: {drift.compared} of {canaries} canary rows are left")
+        return CheckFinding(
+            "vectors", "changed", f"replaced: {drift.compared} of {canaries} canary rows are left"
+        )
     if drift.compared:
-        return Finding(
+        return CheckFinding(
             "vectors", "ok", f"{drift.compared - drift.moved} of {canaries} canary rows are as they were"
         )
     if replies is None:
-        return Finding("vectors", "unknown", "the store no longer shows its vectors")
+        return CheckFinding("vectors", "unknown", "the store no longer shows its vectors")
     if replies.other_model:
-        return Finding("vectors", "changed", f"re-embedded or replaced: {replies}")
-    return Finding("vectors", "ok", str(replies))
+        return CheckFinding("vectors", "changed", f"re-embedded or replaced: {replies}")
+    return CheckFinding("vectors", "ok", str(replies))

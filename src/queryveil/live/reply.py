@@ -9,7 +9,7 @@ from queryveil.core.filters.matching import Fields
 from queryveil.core.filters.schema import Schema
 from queryveil.core.similarity import row_terms, similarities, unit
 from queryveil.core.turns import IN_TURN
-from queryveil.core.words import WordIndex
+from queryveil.core.words import WordPositions
 from queryveil.ranking.bm25 import Bm25Statistics
 from queryveil.ranking.candidates import Scored
 from queryveil.types import Embedder, Encoded, Matrix, Metric, Rows, Vector
@@ -43,11 +43,11 @@ class Reply:
         self.rows, self._bm25, self._encoder, self.origin = rows, bm25, encoder, origin or Origin()
         self.shortfall = self.origin.shortfall
         self._metric: Metric = "cosine" if rows.vectors is None else metric
-        self._words: WordIndex | None = None
+        self._words: WordPositions | None = None
         self._fields = Fields.of(rows.metadata)
         self._space: tuple[Matrix, Vector, Vector, Vector] | None = None
         width = encoder.dimension if rows.vectors is None else rows.vectors.shape[-1]
-        text = sum(map(len, rows.texts)) + WordIndex.size_for(rows.texts)
+        text = sum(map(len, rows.texts)) + WordPositions.size_for(rows.texts)
         # Roughly the bytes that it holds once it has been scored.
         self.size = 5000 + text + len(rows) * (4 * width + len(str(rows.metadata[:20])) // 20 + 400)
 
@@ -64,7 +64,7 @@ class Reply:
         by_words = None
         if words:
             with IN_TURN:
-                self._words = self._words or WordIndex(rows.texts, self._bm25.rules)
+                self._words = self._words or WordPositions(rows.texts, self._bm25.rules)
                 by_words = self._bm25.scores(query.text, self._words, alone=self.origin.scoped)[kept]
         return Scored(
             nearness[kept],

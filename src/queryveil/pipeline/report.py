@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rich.filesize import decimal
 
-from queryveil.copy.writing import likely_size
+from queryveil.copy.segments.writing import likely_size
 from queryveil.core.terminal import printable
 from queryveil.fitting.context import FitContext
 from queryveil.fitting.mode import Fitted

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from queryveil.copy.cluster.leftovers import drop_leftovers
-from queryveil.copy.directory import sweep
+from queryveil.copy.segments.directory import sweep
 from queryveil.core.cache import job_for
 from queryveil.core.keys import KeyArgument
 from queryveil.errors import ProfileError

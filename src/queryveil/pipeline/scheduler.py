@@ -18,8 +18,8 @@ from typing import Protocol, Self
 
 from rich.filesize import decimal
 
-from queryveil.copy.directory import FOLDER
 from queryveil.copy.profile import CopyProfile
+from queryveil.copy.segments.directory import FOLDER
 from queryveil.core.keys import FILE_VARIABLE, VARIABLE, Key
 from queryveil.core.limits import MAX_SYNC_SECONDS, Duration, parse_duration, spell_duration
 from queryveil.core.progress import disclose, say, stopping_on

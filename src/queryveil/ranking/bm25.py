@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from queryveil.core.serialization import Saved
 from queryveil.core.term_counts import TermCounts, bm25
-from queryveil.core.words import RULES, WordIndex, term_keys, terms
+from queryveil.core.words import RULES, WordPositions, term_keys, terms
 from queryveil.types import Vector
 
 
@@ -31,7 +31,7 @@ class Bm25Statistics:
     def empty(cls) -> "Bm25Statistics":
         return cls(np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.uint32), 1, 1.0)
 
-    def scores(self, query: str, texts: WordIndex, *, alone: bool = False) -> Vector:
+    def scores(self, query: str, texts: WordPositions, *, alone: bool = False) -> Vector:
         """`alone` takes the statistics from `texts` themselves, so that the scores show nothing of other rows."""
         wanted, lengths = list(dict.fromkeys(terms(query, self.rules))), texts.lengths
         if not wanted or not len(lengths):

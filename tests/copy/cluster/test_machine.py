@@ -10,7 +10,7 @@ from hypothesis.stateful import initialize, run_state_machine_as_test
 
 import queryveil
 from queryveil.copy.cluster.engine import EVERYTHING
-from queryveil.copy.merging import PURGE_SECONDS
+from queryveil.copy.segments.merging import PURGE_SECONDS
 from queryveil.modes import load_profile
 from tests.pipeline.machine import KEYS, KINDS, machine_for
 

@@ -16,7 +16,7 @@ from queryveil import Client, ProfileError, StoreError
 from queryveil.copy.cluster.commits import Overtaken
 from queryveil.copy.cluster.connection import Cluster, Unreachable
 from queryveil.copy.cluster.engine import EVERYTHING
-from queryveil.copy.merging import PURGE_SECONDS
+from queryveil.copy.segments.merging import PURGE_SECONDS
 from tests.copy.cluster.clusters import held, log_of, served, stored, tables_at
 
 on_postgres = pytest.mark.parametrize("engine", ["postgres"])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from queryveil.copy.cluster.engine import KEYS, Among, Record
 from queryveil.copy.cluster.tags import tag, tags_of
-from queryveil.copy.rows import to_bytes
+from queryveil.copy.segments.rows import to_bytes
 from queryveil.core.term_counts import bm25
 from queryveil.core.words import term_keys
 from queryveil.snapshot.manifest import hashed

@@ -13,7 +13,7 @@ from queryveil.copy.cluster.connection import Unreachable, Unusable
 from queryveil.copy.cluster.engine import KEY_STEP, KEYS, MOST_SELECTED, Among, Between, Record, every
 from queryveil.copy.cluster.records import Altered, Label, as_rows, to_record, to_row
 from queryveil.copy.keeper import Kept
-from queryveil.copy.merging import is_overdue
+from queryveil.copy.segments.merging import is_overdue
 from queryveil.core.progress import disclose, say, track
 from queryveil.core.words import RULES, terms_remembering
 from queryveil.errors import ProfileError

@@ -15,10 +15,10 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from queryveil.copy.fields import PackedFields, pack_fields
-from queryveil.copy.postings import INDEX_FORMAT, Postings
-from queryveil.copy.rows import (
-    Record,
+from queryveil.copy.segments.fields import PackedFields, pack_fields
+from queryveil.copy.segments.postings import INDEX_FORMAT, Postings
+from queryveil.copy.segments.rows import (
+    PackedRow,
     compress_each,
     compress_numbers,
     decompress_numbers,
@@ -35,7 +35,7 @@ _BATCH = 4096
 _DECODER = json.JSONDecoder()
 
 
-def pack_segment(records: Sequence[Record], word_rules: int | None) -> bytes:
+def pack_segment(records: Sequence[PackedRow], word_rules: int | None) -> bytes:
     """A header in JSON, and the sections that it lists. With no `word_rules`, it is made quickly, with no index."""
     contents = [record.content for record in records]
     dictionary = b"" if word_rules is None else train_dictionary(contents)
@@ -140,13 +140,13 @@ class Segment:
         width = self._sizes["codes"] // self._count
         return self._read(self._starts["codes"] + number * width, width)
 
-    def records(self, numbers: Indices | None = None) -> Iterator[Record]:
+    def records(self, numbers: Indices | None = None) -> Iterator[PackedRow]:
         """All of them, or those with these `numbers`."""
         wanted = range(len(self)) if numbers is None else set(numbers.tolist())
         codes, width = self._section("codes"), self._sizes["codes"] // len(self)
         for at, row in enumerate(zip(self.ids(), self.hashes().tolist(), self._contents(), strict=True)):
             if at in wanted:
-                yield Record(*row, codes[at * width : (at + 1) * width])
+                yield PackedRow(*row, codes[at * width : (at + 1) * width])
 
     def _contents(self) -> Iterator[bytes]:
         for first in range(0, len(self), _BATCH):

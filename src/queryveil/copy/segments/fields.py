@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from queryveil.copy.rows import to_bytes
+from queryveil.copy.segments.rows import to_bytes
 from queryveil.core.filters.matching import Field
 from queryveil.stores.metadata import CARRIED
 from queryveil.types import Mask

@@ -18,12 +18,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from queryveil.copy import format_2
-from queryveil.copy.cells import Cells
-from queryveil.copy.commit import Commit
-from queryveil.copy.generation import Generation
-from queryveil.copy.rows import compress_numbers, decompress_numbers
-from queryveil.copy.segment import Segment
+from queryveil.copy.segments import format_2
+from queryveil.copy.segments.cells import Cells
+from queryveil.copy.segments.commit import Commit
+from queryveil.copy.segments.generation import Generation
+from queryveil.copy.segments.rows import compress_numbers, decompress_numbers
+from queryveil.copy.segments.segment import Segment
 from queryveil.core.files import Watch, flush, replacing, revision, take_after
 from queryveil.core.keys import Key
 from queryveil.core.sealing import SealedFile, seal, unseal

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.cells import FEWEST_ROWS, Cells, centres_of, members_of
-from queryveil.copy.ordering import best_of
+from queryveil.copy.index.ordering import best_of
+from queryveil.copy.segments.cells import FEWEST_ROWS, Cells, centres_of, members_of
 from queryveil.core.openmp import load_faiss
 from queryveil.core.similarity import top
 from queryveil.types import Indices, Mask, Matrix, Vector

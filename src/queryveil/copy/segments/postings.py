@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.rows import compress_numbers, decompress_numbers
+from queryveil.copy.segments.rows import compress_numbers, decompress_numbers
 from queryveil.core.words import terms_for, words_and_codes
 from queryveil.types import Mask
 

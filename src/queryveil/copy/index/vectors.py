@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.cells import Cells
-from queryveil.copy.codec import Codec, rotated_query, signs_of
-from queryveil.copy.ordering import best_of
-from queryveil.copy.scanning import scanner_for
-from queryveil.copy.segment import Segment
+from queryveil.copy.index.ordering import best_of
+from queryveil.copy.index.scanning import scanner_for
+from queryveil.copy.segments.cells import Cells
+from queryveil.copy.segments.codec import Codec, rotated_query, signs_of
+from queryveil.copy.segments.segment import Segment
 from queryveil.core.similarity import similarities, unit
 from queryveil.types import Indices, Mask, Matrix, Metric, Vector
 

@@ -5,11 +5,11 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from queryveil.copy.codec import Codec, rotated
-from queryveil.copy.fields import PackedFields, join_fields, pack_fields
-from queryveil.copy.postings import Postings
-from queryveil.copy.vectors import VectorIndex
-from queryveil.copy.words import WordIndex
+from queryveil.copy.index.vectors import VectorIndex
+from queryveil.copy.index.words import WordIndex
+from queryveil.copy.segments.codec import Codec, rotated
+from queryveil.copy.segments.fields import PackedFields, join_fields, pack_fields
+from queryveil.copy.segments.postings import Postings
 from queryveil.core.filters.conditions import parse
 from queryveil.core.filters.matching import Fields, matches
 from queryveil.core.similarity import nearest, unit
@@ -35,7 +35,7 @@ def vector_index(rows, codec, metric, order=None, segments=1):
 @pytest.fixture(params=["faiss", "numpy"])
 def scanner(request, monkeypatch):
     if request.param == "numpy":
-        monkeypatch.setattr("queryveil.copy.scanning.load_faiss", lambda: None)
+        monkeypatch.setattr("queryveil.copy.index.scanning.load_faiss", lambda: None)
 
 
 @pytest.mark.parametrize("dimension", [1, 7, 384])
@@ -135,7 +135,7 @@ def test_rows_that_do_not_count_change_no_score(deleted):
 
 
 def test_a_large_copy_finds_nearly_all_the_best_rows_by_words_and_scores_them_exactly(monkeypatch):
-    monkeypatch.setattr("queryveil.copy.matches._FEW_POSTINGS", 0)
+    monkeypatch.setattr("queryveil.copy.index.matches._FEW_POSTINGS", 0)
     rng = np.random.default_rng(0)
     rows = [[f"w{word}" for word in rng.zipf(1.3, rng.integers(5, 80))] for _ in range(3000)]
     exact, large, found = word_index(rows), word_index(rows[:900], rows[900:], large=True), []

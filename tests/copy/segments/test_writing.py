@@ -14,9 +14,10 @@ import pytest
 
 import queryveil
 from queryveil import Client, ProfileError, sync
-from queryveil.copy import segment, words, writing
-from queryveil.copy.directory import size_of
-from queryveil.copy.merging import Candidate, to_merge
+from queryveil.copy.index import words
+from queryveil.copy.segments import segment, writing
+from queryveil.copy.segments.directory import size_of
+from queryveil.copy.segments.merging import Candidate, to_merge
 from queryveil.core.words import RULES
 from queryveil.modes import load_profile
 

@@ -7,17 +7,17 @@ from itertools import chain, islice
 
 import numpy as np
 
-from queryveil.copy.cells import FEWEST_ROWS, SegmentRows, sort_into_cells
-from queryveil.copy.choosing import Chooser
-from queryveil.copy.codec import Codec
-from queryveil.copy.commit import Coding, Commit, Entry
-from queryveil.copy.directory import Directory
-from queryveil.copy.generation import Generation
 from queryveil.copy.keeper import rows_to_keep
-from queryveil.copy.merging import MOST_BYTES, Candidate, is_overdue, to_merge
-from queryveil.copy.postings import MOST_ROWS
-from queryveil.copy.rows import Record, compress_each, to_bytes, train_dictionary
-from queryveil.copy.segment import pack_segment
+from queryveil.copy.segments.cells import FEWEST_ROWS, SegmentRows, sort_into_cells
+from queryveil.copy.segments.choosing import Chooser
+from queryveil.copy.segments.codec import Codec
+from queryveil.copy.segments.commit import Coding, Commit, Entry
+from queryveil.copy.segments.directory import Directory
+from queryveil.copy.segments.generation import Generation
+from queryveil.copy.segments.merging import MOST_BYTES, Candidate, is_overdue, to_merge
+from queryveil.copy.segments.postings import MOST_ROWS
+from queryveil.copy.segments.rows import PackedRow, compress_each, to_bytes, train_dictionary
+from queryveil.copy.segments.segment import pack_segment
 from queryveil.core.memory import return_freed_memory
 from queryveil.core.progress import say
 from queryveil.core.words import RULES
@@ -48,13 +48,13 @@ class _Draft:
     def __init__(self, directory: Directory, *, indexed: bool = True) -> None:
         self._directory, self._word_rules = directory, RULES if indexed else None
         self.files: list[str] = []
-        self.waiting: list[Record] = []
+        self.waiting: list[PackedRow] = []
         self._bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self.files or self.waiting)
 
-    def add(self, records: Iterable[Record]) -> "_Draft":
+    def add(self, records: Iterable[PackedRow]) -> "_Draft":
         for record in records:
             self.waiting.append(record)
             self._bytes += len(record.content) + len(record.code)
@@ -71,7 +71,7 @@ class _Draft:
         self.waiting, self._bytes = [], 0
         return tuple(map(Entry, self.files))
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[PackedRow]:
         for file in self.files:
             yield from self._directory.segment(file).records()
         yield from self.waiting
@@ -103,12 +103,14 @@ class Copier:
         commit = _with_cells(Commit((*kept, *draft.finish()), now, self.coding, RULES), self.directory)
         self.directory.publish(replace(commit, previous=_fallback(old, commit)))
 
-    def _new_records(self, delta: Delta) -> Iterator[tuple[list[Record], Matrix]]:
+    def _new_records(self, delta: Delta) -> Iterator[tuple[list[PackedRow], Matrix]]:
         codec, encoder = self.coding.codec, self.encoder if self.coding.reembedded else None
         for rows, hashes in rows_to_keep(delta, codec.dimension, encoder, self.embedded):
             assert rows.vectors is not None
             codes = enumerate(codec.encode(rows.vectors))
-            new = [Record(rows.ids[at], hashes[at], _content(rows, at), code.tobytes()) for at, code in codes]
+            new = [
+                PackedRow(rows.ids[at], hashes[at], _content(rows, at), code.tobytes()) for at, code in codes
+            ]
             yield new, rows.vectors
 
     def _write_part(self, part: Part, delta: Delta, old: Generation | None) -> None:
@@ -127,7 +129,7 @@ class Copier:
             self.directory.publish(replace(old.commit, synced=delta.reading.began))
             return
 
-        def kept() -> Iterator[Record]:
+        def kept() -> Iterator[PackedRow]:
             return (each for each in (old.records() if old else ()) if each.row_hash not in delta.outdated)
 
         codec, waiting = self.coding.codec, kept()
@@ -197,7 +199,7 @@ def _fallback(old: Generation | None, new: Commit) -> Commit | None:
     return None if due or not old.commit.origin else replace(old.commit, previous=None)
 
 
-def _offer(part: Part, records: list[Record], vectors: Matrix) -> None:
+def _offer(part: Part, records: list[PackedRow], vectors: Matrix) -> None:
     """A row's estimated size depends on that row alone, so that a sync chooses as the fit did."""
     alone = compress_each([record.content for record in records], b"", 1)
     sizes = [len(row) + len(record.code) for row, record in zip(alone, records, strict=True)]

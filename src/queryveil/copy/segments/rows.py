@@ -17,7 +17,7 @@ _SAMPLE_BYTES = 8_000_000
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_json, skipkeys=True)
 
 
-class Record(NamedTuple):
+class PackedRow(NamedTuple):
     """A row on its way into a segment."""
 
     id: str

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import zstandard
 
-from queryveil.copy.codec import Codec
+from queryveil.copy.segments.codec import Codec
 from queryveil.errors import ProfileError
 from queryveil.types import Mask, Metric
 

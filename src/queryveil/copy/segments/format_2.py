@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.codec import Codec
-from queryveil.copy.commit import Coding, Commit, Entry
-from queryveil.copy.generation import Generation
-from queryveil.copy.postings import MOST_ROWS
-from queryveil.copy.rows import Record, decompressor_for, to_bytes
-from queryveil.copy.segment import Segment, pack_segment
+from queryveil.copy.segments.codec import Codec
+from queryveil.copy.segments.commit import Coding, Commit, Entry
+from queryveil.copy.segments.generation import Generation
+from queryveil.copy.segments.postings import MOST_ROWS
+from queryveil.copy.segments.rows import PackedRow, decompressor_for, to_bytes
+from queryveil.copy.segments.segment import Segment, pack_segment
 
 _BITS = 6
 _BATCH = 4096
@@ -89,7 +89,7 @@ def _segments(folder: Path, coding: Coding) -> list[Segment]:
             rows = database.execute("SELECT number, id, mark, content FROM rows ORDER BY number")
             while some := rows.fetchmany(MOST_ROWS):
                 records = [
-                    Record(
+                    PackedRow(
                         id_, row_hash, b"[%s,%s" % (to_bytes(id_), decompress(row)[1:]), codes[n].tobytes()
                     )
                     for n, id_, row_hash, row in some

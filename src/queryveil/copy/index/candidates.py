@@ -5,11 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from queryveil.copy.fields import join_fields
-from queryveil.copy.generation import Generation
-from queryveil.copy.matches import Matches, Statistics
-from queryveil.copy.vectors import VectorIndex
-from queryveil.copy.words import WordIndex
+from queryveil.copy.index.matches import Matches, Statistics
+from queryveil.copy.index.vectors import VectorIndex
+from queryveil.copy.index.words import WordIndex
+from queryveil.copy.segments.fields import join_fields
+from queryveil.copy.segments.generation import Generation
 from queryveil.core.cores import CORES
 from queryveil.core.filters.conditions import Condition
 from queryveil.core.filters.matching import Field, Fields

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from queryveil.copy.postings import MOST_ROWS
+from queryveil.copy.segments.postings import MOST_ROWS
 
 MOST_BYTES = 128_000_000  # of a segment's rows before they are compressed: a writer holds them in memory
 PURGE_SECONDS = 14 * 86_400  # so a deleted row's bytes last under 30 days, if syncs are at most 15 days apart

@@ -7,13 +7,14 @@ import pytest
 
 import queryveil
 from queryveil import Client, ProfileError, sync
-from queryveil.copy import scanning, writing
-from queryveil.copy.cells import SegmentRows, sort_into_cells
-from queryveil.copy.codec import Codec
-from queryveil.copy.vectors import VectorIndex
+from queryveil.copy.index import scanning
+from queryveil.copy.index.vectors import VectorIndex
+from queryveil.copy.segments import writing
+from queryveil.copy.segments.cells import SegmentRows, sort_into_cells
+from queryveil.copy.segments.codec import Codec
 from queryveil.core.keys import Key
 from queryveil.core.similarity import nearest
-from tests.copy.test_local import NO_ROWS, clustered
+from tests.copy.index.test_indexes import NO_ROWS, clustered
 
 QUERIES = ["gout in the big toe", "a cough that will not go", "okapi sightings"]
 
@@ -23,7 +24,7 @@ def _few_rows_are_many(monkeypatch):
     for module in (scanning, writing):
         monkeypatch.setattr(module, "FEWEST_ROWS", 100)
     monkeypatch.setattr(scanning, "_SHARE_PROBED", 0.02)
-    monkeypatch.setattr("queryveil.copy.vectors._NUMBERS_DECODED", 0)
+    monkeypatch.setattr("queryveil.copy.index.vectors._NUMBERS_DECODED", 0)
 
 
 def segments_of(codes, numbers):
@@ -105,7 +106,7 @@ def test_codes_that_are_left_in_their_files_give_the_same_hits(copied, table, mo
     table.put("new", "okapi sightings")
     sync(copied, table)
     held = Client.open(copied).search_many(QUERIES, diversity=0.3)
-    monkeypatch.setattr("queryveil.copy.index._CODES_HELD", 0)
+    monkeypatch.setattr("queryveil.copy.index.candidates._CODES_HELD", 0)
     assert Client.open(copied).search_many(QUERIES, diversity=0.3) == held
 
 

@@ -10,9 +10,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.matches import K1, AllMatches, LikelyMatches, Matches, Statistics
-from queryveil.copy.ordering import distinct
-from queryveil.copy.postings import Postings, keys_of
+from queryveil.copy.index.matches import K1, AllMatches, LikelyMatches, Matches, Statistics
+from queryveil.copy.index.ordering import distinct
+from queryveil.copy.segments.postings import Postings, keys_of
 from queryveil.core.memory import return_freed_memory
 from queryveil.types import Indices, Mask
 

@@ -9,10 +9,10 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.cells import Cells
-from queryveil.copy.commit import Commit
-from queryveil.copy.rows import Record
-from queryveil.copy.segment import Segment
+from queryveil.copy.segments.cells import Cells
+from queryveil.copy.segments.commit import Commit
+from queryveil.copy.segments.rows import PackedRow
+from queryveil.copy.segments.segment import Segment
 from queryveil.types import Rows
 
 
@@ -55,7 +55,7 @@ class Generation:
         """The hashes of the rows that were read and left out."""
         return np.frombuffer(self.commit.passed or b"", "<i8")
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[PackedRow]:
         return compress(chain.from_iterable(segment.records() for segment in self.segments), self.live)
 
     @cached_property

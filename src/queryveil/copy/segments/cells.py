@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.codec import signs_of
+from queryveil.copy.segments.codec import signs_of
 from queryveil.core.progress import track
 from queryveil.core.similarity import unit
 from queryveil.types import Indices, Mask, Matrix

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.copy.ordering import best_of
+from queryveil.copy.index.ordering import best_of
 from queryveil.types import Indices, Mask, Vector
 
 K1 = 1.2
