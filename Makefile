@@ -59,5 +59,5 @@ figures: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --no-compile torch==2.13.0 uv
-	.venv/bin/uv pip install --quiet --native-tls --python .venv/bin/python --editable '.[dev]'
+	.venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python --editable '.[dev]'
 	touch $@
