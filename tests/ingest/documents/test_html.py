@@ -97,6 +97,10 @@ SHOWN = {
     "narrow": (".a{width:5%;overflow:hidden}", "<p class=a>{}"),
     "bleeding": (".a{margin-left:-999px;padding-left:999px}", "<p class=a>{}"),
     "root size": ("html{font-size:100px} p{font-size:.12rem}", "<p>{}"),
+    "a word that holds a popup's name": (
+        "",
+        "<div class='tab-pane unavailable terrorism' hidden>Adults take {}</div>",
+    ),
     "unclosed tables": ("", "<table><tr><td>" * 400 + "{}"),
     "unclosed spans": ("", "<pre>" + "<span>" * 2000 + "{}"),
 }

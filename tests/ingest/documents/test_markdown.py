@@ -41,3 +41,19 @@ def test_markdown_keeps_its_code_and_its_tildes(read_passages):
 )
 def test_markdown_text_that_only_looks_like_markup(read_text, text, kept):
     assert kept in read_text("a.md", text)
+
+
+@pytest.mark.parametrize(
+    "framed", ["```\n    make\n    ```", "| a |\n    | - |\n    | b |"], ids=["listing", "table"]
+)
+def test_a_list_hides_its_comments_and_struck_text_after_a_listing_or_a_table(read_text, framed):
+    steps = (
+        f"1.  Build.\n\n    {framed}\n\n    Give <!-- private --> ~~ten~~ two.\n\n2.  Stop. <!-- secret -->\n"
+    )
+    text = read_text("a.md", steps)
+    assert "Give two." in text and "private" not in text and "secret" not in text
+
+
+@pytest.mark.parametrize("code", ["Text.\n\n\t<!-- kept -->\n", "- ```\n  <!-- kept -->\n  ```\n"])
+def test_code_keeps_its_comments_however_it_is_marked(read_text, code):
+    assert "<!-- kept -->" in read_text("a.md", code)

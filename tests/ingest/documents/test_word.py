@@ -1,5 +1,9 @@
 """Word files are read as their pages look."""
 
+import io
+import re
+import zipfile
+
 import pytest
 
 from tests.ingest.documents.generator.word import CHANGE, Word, field, run
@@ -107,3 +111,16 @@ WHITE = '<w:color w:val="FFFFFF"/>'
 )
 def test_word_text_that_only_looks_hidden(read_text, caplog, body):
     assert read_text("a.docx", word(body)) == DOSE and not caplog.text
+
+
+def test_parts_are_found_by_their_links_whatever_they_are_named(read_text):
+    def renamed(content):
+        return re.sub(rb"\b(document|styles)\.xml", rb"\g<1>2.xml", content)
+
+    style = '<w:style w:type="character" w:styleId="Note"><w:rPr><w:vanish/></w:rPr></w:style>'
+    hidden = '<w:r><w:rPr><w:rStyle w:val="Note"/></w:rPr><w:t>private</w:t></w:r>'
+    usual, saved = io.BytesIO(word(p(run("Take two.") + hidden), styles=style)), io.BytesIO()
+    with zipfile.ZipFile(usual) as before, zipfile.ZipFile(saved, "w") as after:
+        for name in before.namelist():
+            after.writestr(renamed(name.encode()).decode(), renamed(before.read(name)))
+    assert read_text("a.docx", saved.getvalue()) == "Take two."

@@ -37,6 +37,7 @@ class Block:
     page: int | None = None
     level: int = 0  # a heading's: 0 for a title, and higher for each subheading
     font: Font | None = None  # a paragraph's, from which headings are inferred if the file marks none
+    is_code: bool = False  # a listing in Markdown, in which markup is only text
 
     @property
     def text(self) -> str:

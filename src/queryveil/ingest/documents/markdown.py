@@ -117,8 +117,7 @@ def _visible(blocks: list[Block]) -> tuple[list[Block], bool]:
     """The blocks without comments and struck text, and whether any text was struck."""
     shown, has_struck = [], False
     for block in blocks:
-        is_listing = block.opening.lstrip(" >").startswith(("```", "~~~")) or block.body.startswith("    ")
-        if not is_listing:
+        if not block.is_code:
             opening, body = list(_runs(block.opening)), list(_runs(block.body))
             has_struck |= any(run.effect is Effect.STRUCK for run in opening + body)
             if len(opening + body) > 2:  # or else each is one run, with nothing to change
@@ -192,12 +191,12 @@ def _blocks(text: str) -> Iterator[Block]:
             yield Block("".join(own[2:]), opening="".join(own[:2]))
         elif opener is not None and kind == "fence":
             after = 1 + tokens[opener].content.count("\n")
-            yield Block("".join(own[1:after]), opening=own[0], closing="".join(own[after:]))
+            yield Block("".join(own[1:after]), opening=own[0], closing="".join(own[after:]), is_code=True)
         elif opener is not None and kind == "heading_open":
             heading = _without_markup(join_runs(_runs(tokens[opener + 1].content)))
             yield Block("".join(own), heading=heading or None, level=int(tokens[opener].tag[1]))
         elif (body := "".join(own)).strip():
-            yield Block(body)
+            yield Block(body, is_code=kind == "code_block")
 
 
 def _next_filled(lines: list[str], start: int) -> int:

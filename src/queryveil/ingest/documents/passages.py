@@ -28,7 +28,7 @@ class Passage:
 
 
 def passages(document: Document, name: str = "", encoder_reads: Fits | None = None) -> Iterator[Passage]:
-    """Passages that together hold all the text. None runs past a page; a short document stays whole.
+    """Passages that together hold all the text. No passage runs past a page; a short document stays whole.
 
     Each opens with the title and the headings above it, or a query could not tell one leaflet's "Dosage" from
     another's. `name` is the title of a document that has none.

@@ -26,8 +26,10 @@ _OPEN = (
 )
 _OPEN_STATE = re.compile(_OPEN)
 _CLOSED_STATE = re.compile(rf":not\((?:{_OPEN})\)|\.(?:[-\w]*[-_])?(?:collapsed|closed)(?![-\w])")
+# Found inside words, for "topnav" and "formError", but not in "unavailable" or "terrorism".
 _POPUP = re.compile(
-    r"modal|dialog|drop-?down|menu|nav(?!-tab)|tooltip|pop(over|up)|toast|alert|error|invalid|listbox|offcanvas|cookie",
+    r"modal|dialog|drop-?down|menu|(?<!u)nav(?!-tab)|tooltip|pop(over|up)|toast|alert|error(?!is)|invalid|listbox"
+    r"|offcanvas|cookie",
     re.IGNORECASE,
 )
 _PANEL = re.compile(
@@ -104,11 +106,11 @@ class Panels:
             return True
         if attributes.get("role") == "tabpanel":
             return True
-        glides = style.get("display") != "none" and re.search(
+        has_transition = style.get("display") != "none" and re.search(
             r"all|opacity|height|^[\d.]", style.get("transition", "")
         )
         is_named = attributes.get("id") in self._targets or _PANEL.search(attributes.get("class") or "")
-        return bool(glides or is_named) and may_be_panel(node)
+        return bool(has_transition or is_named) and may_be_panel(node)
 
 
 def _length(node: Any) -> int:

@@ -41,7 +41,7 @@ class Package:
         found = {}
         for link in () if links is None else links:
             target = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", ""))))[1:]
-            found[link.get("Id")] = found[link.get("Font", "").rpartition("/")[2]] = target
+            found[link.get("Id")] = found[link.get("Type", "").rpartition("/")[2]] = target
         return found
 
 

@@ -25,7 +25,7 @@ class RunFormat:
     effect: Effect
     font: Font
     families: dict[str, str]  # the font's name for each script
-    is_moved: bool  # any raising is by a distance, and not as a superscript
+    is_moved: bool  # raised or lowered by w:position, and not by w:vertAlign
 
     def shown(self, text: str) -> str:
         """`text` as its font draws it."""
