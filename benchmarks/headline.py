@@ -22,9 +22,9 @@ from matplotlib.figure import Figure
 
 import queryveil
 from benchmarks.reporting import markdown, remembered, show_progress, write_tables
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.ingest.beir import read_beir
 from queryveil.ingest.corpus import read_corpus
-from queryveil.snapshot.synthetic import synthetic_queries
 
 # Each way's arguments to `fit`.
 WAYS = {

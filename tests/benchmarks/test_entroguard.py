@@ -10,8 +10,8 @@ from benchmarks.entroguard.lab import Lab
 from benchmarks.entroguard.measures import spaced
 from benchmarks.entroguard.providers import filtered
 from queryveil.core.similarity import unit
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.demo.corpus import sample_rows
-from queryveil.snapshot.synthetic import synthetic_queries
 
 
 @pytest.fixture(scope="module")

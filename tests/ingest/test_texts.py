@@ -96,7 +96,13 @@ def test_a_doubtful_reading_is_said_once(tmp_path, caplog, name, content, texts,
 
 
 @pytest.mark.parametrize(
-    "table", ['id,query,secrets\n1,"gout, Ann",Ann\n', '"Query"\t"secrets"\ngout, Ann\tAnn']
+    "table",
+    [
+        'id,query,secrets\n1,"gout, Ann",Ann\n',
+        '"Query"\t"secrets"\ngout, Ann\tAnn',
+        'text, secrets\n"gout, Ann", Ann',
+        'query,my notes,secrets\n"gout, Ann",,Ann',
+    ],
 )
 def test_a_piped_table_keeps_its_secrets_apart(table):
     asked = parse_queries(io.StringIO(table))

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from queryveil import Client, StoreError, evaluate
-from queryveil.core.turns import IN_TURN
+from queryveil.core.numpy_lock import NUMPY_LOCK
 from queryveil.demo.run import QUERIES
 from queryveil.live import reply_buffer as holding
 from queryveil.live.cache import ReplyCache
@@ -143,7 +143,7 @@ def test_a_child_does_not_wait_for_a_request_that_its_parent_has_in_flight():
 def test_a_child_does_not_wait_for_a_step_that_its_parent_is_taking(profile, sample):
     client = Client(profile, sample)
     expected = client.search("gout")
-    with IN_TURN:
+    with NUMPY_LOCK:
         if not (child := os.fork()):
             threading.Timer(20, os._exit, [1]).start()
             os._exit(client.search("gout") != expected)

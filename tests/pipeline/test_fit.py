@@ -15,7 +15,7 @@ from queryveil.fitting import context
 from queryveil.fitting.settings import DEFAULTS, flag
 from queryveil.modes import load_profile
 from queryveil.snapshot import Snapshot, crawl
-from queryveil.stores.faults import StoreFault
+from queryveil.stores.faults import TransientStoreError
 
 KILLED_WHILE_SAVING = """
 import os, pathlib, signal, sys
@@ -214,7 +214,7 @@ def test_passing_faults_stop_neither_fit_nor_check(quick_fit, tiny_store, tmp_pa
 
         def search(self, vector, limit):
             if next(self.searches) % 25 == 0:
-                raise StoreFault("the connection was cut")
+                raise TransientStoreError("the connection was cut")
             return super().search(vector, limit)
 
     store = Flaky(tiny_store.rows)

@@ -16,6 +16,7 @@ from queryveil.core.similarity import top, unit
 from queryveil.snapshot.budget import Budget, Metered, size_of
 from queryveil.snapshot.crawl import new_crawl
 from queryveil.stores import as_backend
+from queryveil.stores.faults import QuotaSpent
 from queryveil.types import Rows
 from tests.quick_fits import quick_fits  # noqa: F401
 from tests.stores.text_services import ByWords
@@ -125,6 +126,21 @@ def test_a_stopped_fit_resumes_and_leaves_no_rows_behind(sample, tmp_path):
         queryveil.fit(again, out=tmp_path / "p", guard="none")
         assert (len(again.asked) < len(whole.asked) - 60) == resumed
         assert not any(path.exists() for path in left)
+
+
+def test_a_fit_that_spent_its_quota_does_not_pay_again(sample, tmp_path):
+    class Metering(Capped):
+        def search(self, vector, limit):
+            if len(self.asked) == 80:
+                raise QuotaSpent("no credit is left")
+            return super().search(vector, limit)
+
+    whole, again = Capped(sample.rows), Capped(sample.rows)
+    queryveil.fit(whole, out=tmp_path / "whole", guard="none")
+    with pytest.raises(QuotaSpent):
+        queryveil.fit(Metering(sample.rows), out=tmp_path / "p", guard="none")
+    queryveil.fit(again, out=tmp_path / "p", guard="none")
+    assert len(again.asked) < len(whole.asked) - 60
 
 
 def test_a_resumed_copy_is_as_old_as_its_first_reply(sample, tmp_path):

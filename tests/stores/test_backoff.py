@@ -8,7 +8,7 @@ import pytest
 from queryveil import index
 from queryveil.stores import as_backend, backoff
 from queryveil.stores.base import StoreSettings
-from queryveil.stores.faults import QuotaSpent, StoreFault, StoreThrottle
+from queryveil.stores.faults import QuotaSpent, StoreThrottle, TransientStoreError
 from tests.stores.data import make_rows, reading, scanned
 from tests.stores.stand_ins import Refusal
 
@@ -86,8 +86,8 @@ def test_a_scan_that_cannot_go_on_is_begun_again_and_repeats_no_row(waits):
 
 def test_faults_are_tried_again_only_as_often_as_asked(waits):
     def fail():
-        raise StoreFault("down")
+        raise TransientStoreError("down")
 
-    with pytest.raises(StoreFault):
+    with pytest.raises(TransientStoreError):
         backoff.with_backoff(fail, faults=2)
     assert len(waits) == 2

@@ -14,7 +14,7 @@ import queryveil
 from queryveil import Client, InputError, StoreError
 from queryveil.modes import load_profile
 from queryveil.snapshot import capacity
-from queryveil.stores.faults import QuotaSpent, StoreFault, StoreThrottle
+from queryveil.stores.faults import QuotaSpent, StoreThrottle, TransientStoreError
 from queryveil.types import CoverText, Rows
 from tests.quick_fits import quick_fits  # noqa: F401
 from tests.stores.data import contents, make_rows, reading, scanned
@@ -169,7 +169,7 @@ def test_a_hung_service_times_out_and_a_dropped_connection_is_replaced(serving):
     with serving() as (proxy, *where), reading(*where, timeout=2) as backend:
         before = capacity.search_with_backoff(backend, ALL, 5).ids
         proxy.silent = True
-        with pytest.raises(StoreFault):
+        with pytest.raises(TransientStoreError):
             backend.send(ALL, 5)
         proxy.silent = False
         assert capacity.search_with_backoff(backend, ALL, 5).ids == before
@@ -182,7 +182,7 @@ def test_a_trickled_reply_times_out(serving):
     with serving() as (proxy, *where), reading(*where, timeout=1) as backend:
         capacity.search_with_backoff(backend, ALL, 5)
         proxy.seconds_a_byte = 0.05
-        with pytest.raises(StoreFault):
+        with pytest.raises(TransientStoreError):
             backend.send(ALL, 50)
 
 

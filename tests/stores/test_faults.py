@@ -11,7 +11,7 @@ import pytest
 from queryveil import QueryveilError, StoreError, index
 from queryveil.stores import open_backend
 from queryveil.stores.base import StoreSettings
-from queryveil.stores.faults import StoreFault, StoreThrottle
+from queryveil.stores.faults import StoreThrottle, TransientStoreError
 from tests.servers import free_port
 from tests.stores.data import SERVED, contents, make_rows, reading
 from tests.stores.proxy import Proxy
@@ -131,7 +131,7 @@ def test_a_trickled_reply_times_out_as_a_whole(stores, kind, name):
     with stores.behind_proxy(kind) as (proxy, url), reading(url, name, timeout=1.5) as backend:
         backend.search(QUERY, 20)
         proxy.seconds_a_byte = 0.1  # so the reply would take minutes, and would then be right
-        with pytest.raises(StoreFault, match=r"(?i)timed out|deadline"):
+        with pytest.raises(TransientStoreError, match=r"(?i)timed out|deadline"):
             backend.search(QUERY, 20)
 
 
@@ -145,13 +145,15 @@ def test_a_cut_reply_is_asked_for_once_more_and_only_once(stores, kind, name):
     ):
         cuts = [0, 1, 0, 1, 1]
         assert contents(backend.search(QUERY, 20)) == contents(backend.search(QUERY, 20)) == contents(ROWS)
-        with pytest.raises(StoreFault):  # a client that resent by itself would get an answer
+        with pytest.raises(TransientStoreError):  # a client that resent by itself would get an answer
             backend.search(QUERY, 20)
     assert not cuts
 
 
 @pytest.mark.parametrize("kind", ["qdrant", "pinecone"])
-@pytest.mark.parametrize(("status", "error"), [(429, StoreThrottle), (503, StoreFault), (400, StoreError)])
+@pytest.mark.parametrize(
+    ("status", "error"), [(429, StoreThrottle), (503, TransientStoreError), (400, StoreError)]
+)
 def test_an_error_status_is_told_apart_and_never_resent(stores, kind, name, status, error, monkeypatch):
     index(ROWS, stores.url(kind), collection=name)
     with reading(stores.url(kind), name) as backend:
@@ -170,7 +172,7 @@ def test_a_milvus_throttle_is_never_resent(milvus, name):
     status = common_pb2.Status(code=8, error_code=common_pb2.RateLimit, reason="rate limit exceeded")
     with reading(milvus.url, name) as backend:
         backend.search(QUERY, 5)
-        stub = backend._reader._client._handler._stub
+        stub = backend._connection.held._client._handler._stub
         stub.Search = Mock(return_value=milvus_pb2.SearchResults(status=status))
         with pytest.raises(StoreThrottle, match="rate limit exceeded"):
             backend.search(QUERY, 5)

@@ -22,16 +22,16 @@ def right(row):
     return backend.search(rows.vectors[row], 1).ids == [rows.ids[row]]
 
 assert right(0)
-reader, unfinished = backend._reader, backend.scan()
+reader, unfinished = backend._connection.held, backend.scan()
 first = next(unfinished)
-backend._lock.acquire()
+backend._connection._lock.acquire()
 for worker in (0, 1):
     if not os.fork():
         del unfinished
         sys.exit(0 if all(map(right, range(worker, 20, 2))) else 1)
-backend._lock.release()
+backend._connection._lock.release()
 assert [os.wait()[1], os.wait()[1]] == [0, 0]
-assert right(1) and backend._reader is reader
+assert right(1) and backend._connection.held is reader
 assert sum(map(len, [first, *unfinished])) == 20
 """
 

@@ -111,7 +111,9 @@ def test_a_chroma_without_lists_is_written_and_filtered_and_says_so(chroma, name
         with reading(chroma.url, name, **settings) as backend:
             assert contents(backend.search(QUERY, 5)) == contents(rows.take([0]))
             assert (
-                backend.filters_locally == bool(backend.layout().cautions) == ("tags" in settings["filter"])
+                backend.filters_locally
+                == bool(backend.layout().filter_refusal)
+                == ("tags" in settings["filter"])
             )
 
 

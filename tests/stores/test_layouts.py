@@ -315,3 +315,14 @@ def test_columns_that_are_lists(stores, name, tmp_path):
         for field in ("tags", "more"):
             with reading(url, name, filter={field: ["b", "z"]}) as backend:
                 assert sorted(backend.search(ROWS.vectors[0], 20).ids) == ["0", "1"]
+
+
+@pytest.mark.parametrize("kind", ["pgvector", "qdrant"])
+def test_the_server_and_this_machine_agree_on_a_field_of_mixed_types(stores, kind, name):
+    years = [2019, 2021, "2019", "2021", "soon", [2018, 2022]]
+    rows = replace(make_rows(7), metadata=[*({"year": year} for year in years), {}])
+    index(rows, stores.url(kind), collection=name)
+    for conditions, passing in ({"$gte": 2020}, [1, 3, 5]), ({"$ne": 2019}, [1, 3, 4, 5, 6]):
+        with reading(stores.url(kind), name, filter={"year": conditions}, version_field="year") as backend:
+            listed = [id_ for batch in backend.versions() for id_, _ in batch]
+            assert sorted(scanned(backend).ids) == sorted(listed) == rows.take(passing).ids

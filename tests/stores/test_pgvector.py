@@ -32,7 +32,7 @@ def test_an_index_gives_the_metric_and_is_used(postgres, name, kind, definition,
     with reading(postgres.url, name) as backend:
         assert (backend.describe().metric, backend.describe().dimension) == (metric, 16)
         assert recall(backend, ROWS, metric, 200) >= 0.95
-        pool = backend._reader._pool
+        pool = backend._connection.held._pool
         pool.run(("SELECT pg_stat_force_next_flush()", []))
         (read,) = pool.run(
             (f"SELECT sum(idx_tup_read)::text FROM pg_stat_user_indexes WHERE relname = '{name}'", [])

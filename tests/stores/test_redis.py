@@ -148,8 +148,9 @@ def test_a_user_who_may_only_read_is_enough(redis_server, client, monkeypatch):
     assert stored(url, "docs") == contents(FEW)
     assert "hunter" not in without_secrets(url)
     monkeypatch.setenv("REDIS_PASSWORD", "wrong")
-    with pytest.raises(StoreError, match="invalid username-password"):
+    with pytest.raises(StoreError, match="invalid username-password") as refused:
         stored(without_secrets(url), "docs")
+    assert type(refused.value) is StoreError  # and not one that is tried again
     monkeypatch.setenv("REDIS_PASSWORD", "hunter/2")
     assert stored(without_secrets(url), "docs") == contents(FEW)
 

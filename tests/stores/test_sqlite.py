@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from queryveil import StoreError, index
-from queryveil.stores.faults import StoreFault
+from queryveil.stores.faults import TransientStoreError
 from tests.stores.data import contents, make_rows, reading, scanned, stored
 
 ROWS = make_rows(30)
@@ -72,6 +72,11 @@ def test_a_version_follows_any_edit_and_nothing_else(path):
         after, rows = versions(backend), scanned(backend)
     assert {id_ for id_ in before if after.get(id_) != before[id_]} == {f"row-{i}" for i in (0, 1, 2, 9)}
     assert dict(zip(rows.ids, rows.versions, strict=True)) == after
+
+
+def test_metadata_that_reads_as_two_values_is_given_to_no_other_row(path):
+    sql(path, """UPDATE documents SET metadata = '{"a": 1}, {"b": 2}' WHERE id = 'row-0'""")
+    assert stored(path, "documents") == contents(ROWS.take(range(1, len(ROWS))))
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "lance"])
@@ -150,7 +155,7 @@ def test_a_locked_file_is_a_fault_that_passes(path):
     with reading(path, timeout=0.05) as backend:
         with closing(apsw.Connection(path)) as other:
             other.execute("BEGIN EXCLUSIVE")
-            with pytest.raises(StoreFault, match="another process"):
+            with pytest.raises(TransientStoreError, match="another process"):
                 backend.ping()
         assert backend.describe().rows == len(ROWS)
 

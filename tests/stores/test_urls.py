@@ -45,6 +45,8 @@ def test_any_encoded_password_is_found(password):
         "postgresql:/me:hunter2@db/notes",
         "host=db password=hunter2",
         "mysql://me:hunter2@db",
+        "postgresql://db?user=me@corp&password=hunter2",
+        "qdrant+https://db:6333?api_key=hunter@cd",
         "chroma+http://host:hunter",
         "chroma+http://",
         "pinecone://index/namespace",

@@ -199,7 +199,7 @@ def exposures(findings: Sequence[Finding]) -> list[Finding]:
 
 
 @dataclass(frozen=True)
-class Gate:
+class LeakGate:
     """`--max-leak` or `--max-session-leak`, with the worst leak; that is None if it is unknown."""
 
     limit: float

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from queryveil.core.limits import check_query
 from queryveil.errors import InputError
 from queryveil.ingest.records import Record
-from queryveil.ingest.texts import TEXT_FIELDS, read_queries, secrets_of
+from queryveil.ingest.texts import QUERY_FIELDS, read_queries, secrets_of
 from queryveil.live.withholding import secrets_for_each
 
 MAX_QUERIES, MAX_SEARCHES = 5_000, 20_000
@@ -62,7 +62,7 @@ def _entry(query: object, number: int) -> tuple[str, Record]:
     if not isinstance(query, str | Mapping):
         raise InputError("an audit takes texts, or mappings with a 'text', not vectors or other objects")
     record = Record("the queries", f"item {number}", {} if isinstance(query, str) else dict(query))
-    return query if isinstance(query, str) else record.pop_required(TEXT_FIELDS), record
+    return query if isinstance(query, str) else record.pop_required(QUERY_FIELDS), record
 
 
 def _seconds(value: Any, record: Record) -> float | None:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.core.words import STOP_WORDS, words
-from queryveil.snapshot.synthetic import synthetic_queries
 from queryveil.types import Rows
 
 _CUTS_PER_ROW = 40  # beyond this, cuts of a row mostly repeat each other

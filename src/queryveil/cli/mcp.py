@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from queryveil.cli.options import MaxAgeOption, ProfileOption, parse_filter
+from queryveil.cli.options import MaxAgeOption, ProfileOption, StoreFromEnvironmentOption, parse_filter
 from queryveil.errors import require
-from queryveil.stores.base import STORE_VARIABLE
 
 
 def command(
@@ -17,9 +16,7 @@ def command(
     description: Annotated[
         str, typer.Option(help="What the model is told of the tool. Say what your documents are about.")
     ] = "Search the user's documents. Returns the most relevant passages, best first, with their ids and metadata.",
-    store: Annotated[
-        str | None, typer.Option(help="A store URL in place of the profile's.", envvar=STORE_VARIABLE)
-    ] = None,
+    store: StoreFromEnvironmentOption = None,
     sync_every: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Keep the profile fresh, by a sync this often.")
     ] = None,

@@ -7,12 +7,21 @@ from typing import Annotated, Any
 import typer
 
 from queryveil.errors import InputError
+from queryveil.stores.base import STORE_VARIABLE
 from queryveil.stores.registry import URL_FORMS
 
 StoreOption = Annotated[str, typer.Option(help=f"The store: {URL_FORMS}.")]
 CollectionOption = Annotated[str, typer.Option(help="The collection, table or namespace.")]
 OtherStoreOption = Annotated[
     str | None, typer.Option("--store", help="A store URL in place of the profile's.")
+]
+StoreFromEnvironmentOption = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        help="A store URL in place of the profile's. Give one with a password in the variable.",
+        envvar=STORE_VARIABLE,
+    ),
 ]
 OtherCollectionOption = Annotated[
     str | None, typer.Option("--collection", help="A collection in place of the profile's.")

@@ -42,7 +42,7 @@ def usage_message(error: typer.TyperException, arguments: Sequence[str], command
 def without_queries(message: str, options: Mapping[str, Any]) -> str:
     """`message` with `<name>` in place of each of a command's `options` whose value may be a query."""
     shown = message = printable(message)
-    for name, value in _doubtful(options):
+    for name, value in _possible_queries(options):
         shown = _replaced(shown, value, f"<{name}>")
     return shown if shown == message else f"{shown} (what you typed is left out, in case it is a query)"
 
@@ -61,7 +61,7 @@ def _suggestion(names: Sequence[str] | None) -> str:
     return f" Did you mean {' or '.join(names)}?" if names else ""
 
 
-def _doubtful(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _possible_queries(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The values that are not plainly the name of something."""
     for name, given in options.items():
         # Nothing quotes a query that is in its place (`search`'s, `demo`'s), and a chance match would hint at it.

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from queryveil.cli.options import LogOption, MaxAgeOption, OtherCollectionOption, parse_filter
+from queryveil.cli.options import (
+    LogOption,
+    MaxAgeOption,
+    OtherCollectionOption,
+    StoreFromEnvironmentOption,
+    parse_filter,
+)
 from queryveil.core.limits import (
     DEFAULT_CACHE_MEGABYTES,
     DEFAULT_CACHE_SECONDS,
@@ -67,13 +73,7 @@ def command(
         ),
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8765,
-    store: Annotated[
-        str | None,
-        typer.Option(
-            help="A store URL in place of the profile's. Give one with a password in the variable.",
-            envvar=STORE_VARIABLE,
-        ),
-    ] = None,
+    store: StoreFromEnvironmentOption = None,
     collection: OtherCollectionOption = None,
     threads: Annotated[int, typer.Option(help="How many searches of one profile may run at once.")] = 16,
     cache_mb: Annotated[
@@ -117,9 +117,11 @@ def command(
     keep_seconds = parse_duration("--cache-seconds", cache_seconds)
     if scope is None and f"{VARIABLE_PREFIX}_SCOPE" in os.environ:  # the parser takes "" for "not given"
         raise InputError(f"{VARIABLE_PREFIX}_SCOPE is empty, so it would show every row: unset it to do that")
-    everyone: Path | list[Tenant]
+    tenants_or_file: Path | list[Tenant]
     if tenants is None:
-        everyone = [only := _tenant(profile, scope, store, _issuer(jwt_issuer, jwt_audience, jwt_keys))]
+        tenants_or_file = [
+            only := _tenant(profile, scope, store, _issuer(jwt_issuer, jwt_audience, jwt_keys))
+        ]
         needs_token = only.token is not None or only.issuer is not None
     elif any(
         each is not None for each in (profile, scope, store, collection, jwt_issuer, jwt_audience, jwt_keys)
@@ -129,7 +131,7 @@ def command(
             f"--scope, --collection, --store, {STORE_VARIABLE} and the --jwt options"
         )
     else:
-        everyone, needs_token = tenants, True
+        tenants_or_file, needs_token = tenants, True
     access = AccessRules(host, needs_token, _token(METRICS_TOKEN_VARIABLE))
 
     def open_client(tenant: "Tenant") -> Client:
@@ -154,7 +156,9 @@ def command(
             metrics.count_sync(str(folder), ok)
 
     with ExitStack() as stack:
-        callers = stack.enter_context(closing(Callers(everyone, open_client, threads, access.metrics_token)))
+        callers = stack.enter_context(
+            closing(Callers(tenants_or_file, open_client, threads, access.metrics_token))
+        )
         callers.start()
         listener, metrics = stack.enter_context(access.listen(port)), Metrics(callers)
         app = create_app(callers, access, metrics)

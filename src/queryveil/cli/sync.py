@@ -9,15 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from queryveil.cli.options import JsonOption, OtherCollectionOption, ProfileOption
-from queryveil.stores.base import STORE_VARIABLE
+from queryveil.cli.options import JsonOption, OtherCollectionOption, ProfileOption, StoreFromEnvironmentOption
 
 
 def command(
     profile: ProfileOption,
-    store: Annotated[
-        str | None, typer.Option(help="A store URL in place of the profile's.", envvar=STORE_VARIABLE)
-    ] = None,
+    store: StoreFromEnvironmentOption = None,
     collection: OtherCollectionOption = None,
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Read every row again, and keep no trace of a removed one.")
@@ -58,6 +55,7 @@ def command(
         job.run(stop, tell, **flags)
         flags.clear()
 
-    # A container's first process has no default. A sync may be cut off anywhere, and an exception can get lost.
+    # As a container's first process, this would ignore SIGTERM without a handler. The handler exits at once, since
+    # a sync is safe to cut off, and an exception that it raised could be swallowed.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     Scheduler(seconds, tick).run()

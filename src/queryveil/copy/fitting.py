@@ -11,7 +11,7 @@ from queryveil.copy.folder import OTHER_WAYS
 from queryveil.copy.keeper import Kept, Sample
 from queryveil.copy.profile import DEFAULT_MAX_AGE, CopyProfile, CopySettings
 from queryveil.copy.segments.directory import new_name
-from queryveil.core.limits import parse_duration, parse_size, spell_duration
+from queryveil.core.limits import is_word, parse_duration, parse_size, spell_duration
 from queryveil.core.progress import disclose
 from queryveil.errors import InputError
 from queryveil.fitting.context import ContextBuilder, FitContext
@@ -41,10 +41,10 @@ class CopyFitting(Fitting):
 
     def __init__(self, settings: FitSettings, previous: PreviousProfile | None) -> None:
         super().__init__(settings, previous)
-        whole = str(settings.keep).strip().lower() == "all"
+        whole = is_word(settings.keep, "all")
         self._size = None if whole else parse_size("--keep", settings.keep, "all, none, or ")
         self._max_age: float | None = DEFAULT_MAX_AGE
-        if str(settings.max_age).strip().lower() in ("never", "inf"):
+        if is_word(settings.max_age, "never", "inf"):
             self._max_age = None
         elif settings.max_age is not None:
             self._max_age = parse_duration("--max-age", settings.max_age, "never, ")
@@ -52,7 +52,7 @@ class CopyFitting(Fitting):
                 raise InputError(
                     "--max-age 0 would refuse every search: to set no limit, pass --max-age never"
                 )
-        self._cluster = None if str(settings.keep_in).strip().lower() == "none" else settings.keep_in
+        self._cluster = None if is_word(settings.keep_in, "none") else settings.keep_in
         if self._cluster is not None and self._size is not None:
             raise InputError(
                 "--keep SIZE is a limit on the profile's folder, and a cluster's size cannot be held to one: pass "

@@ -84,6 +84,9 @@ class Keeper(ABC):
     ) -> None:
         """Refuse a place that cannot take a new copy, before the store is read. `replaced` names any old copy."""
 
+    def check_provider(self, store_url: str) -> None:  # noqa: B027 - no provider runs the profile's folder
+        """Refuse a store, given to `sync` in place of the profile's, whose provider would see the searches."""
+
     @abstractmethod
     def wording(self) -> Wording: ...
 

@@ -7,15 +7,20 @@ from typing import Self
 
 from queryveil.copy.folder import FolderKeeper
 from queryveil.copy.keeper import Keeper
+from queryveil.copy.search import Copy
 from queryveil.copy.segments.directory import Directory
+from queryveil.core.cores import CORES
 from queryveil.core.serialization import Saved
 from queryveil.errors import InputError
 from queryveil.profile import Profile, Query
+from queryveil.profile.base import checked
 from queryveil.profile.explanation import Explanation
 from queryveil.profile.source import Scope, Source, SourceOptions, StoreArgument
+from queryveil.ranking import Page, Ranking
 from queryveil.types import Detector, Matrix, Secrets
 
 DEFAULT_MAX_AGE = 24 * 3600.0
+_TEXTS_A_PART = 16
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,8 @@ class CopySettings:
     def keeper(self) -> type[Keeper]:
         if self.cluster is None:
             return FolderKeeper
-        from queryveil.copy.cluster.keeper import (
-            ClusterKeeper,
-        )  # here, so that other searches do not wait for it
+        # Imported here, so that a search of a folder does not wait for it.
+        from queryveil.copy.cluster.keeper import ClusterKeeper
 
         return ClusterKeeper
 
@@ -73,6 +77,28 @@ class CopyProfile(Profile):
         options = options or SourceOptions()
         limits = [age for age in (self.copy.max_age, options.max_age) if age is not None]
         return self.keeper.source(min(limits, default=None), options.timeout)
+
+    def search(
+        self,
+        source: Source,
+        queries: Sequence[Query],
+        secrets: Secrets,
+        detector: Detector | None,
+        ranking: Ranking,
+        scope: Scope,
+    ) -> list[Page]:
+        """No one can watch a folder's search, so each core ranks a few texts as soon as it has encoded them."""
+        if not (isinstance(source, Copy) and queries and all(isinstance(query, str) for query in queries)):
+            return super().search(source, queries, secrets, detector, ranking, scope)
+        texts, pinned = checked(queries), source.pinned()
+
+        def answer(start: int) -> tuple[list[Page], int]:
+            private = self.encode(texts[start : start + _TEXTS_A_PART])
+            return pinned.answer(private, ranking, scope), private.cut
+
+        parts = list(CORES.map(answer, range(0, len(texts), _TEXTS_A_PART)))
+        self._tell_of_cuts(sum(cut for _, cut in parts), len(texts))
+        return [page for pages, _ in parts for page in pages]
 
     def protect(self, queries: Iterable[Query], secrets: Secrets, detector: Detector | None) -> Matrix:
         raise InputError("this profile searches its copy of the store, so there is no vector to send")

@@ -79,6 +79,7 @@ class Copy(Source):
         return self._view.index.schema.within(scope.condition)
 
     def pinned(self) -> Source:
+        """One that keeps to the present rows, to answer a batch in parts."""
         pinned = object.__new__(Copy)  # as `copy.copy`, in a tenth of the time
         vars(pinned).update(vars(self))
         return pinned

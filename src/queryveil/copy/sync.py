@@ -141,7 +141,7 @@ def _write_again(profile: CopyProfile, access: Access, rebuild: bool, force: boo
     delta = Delta(*all_rows(new, context), previous, force=force)
     done, kept = write_copy(new, context, delta, None if previous is None else previous.kept)
     done.profile.save(profile.folder)
-    return _synced(kept, previous, delta, *done.notices, f"Recall: {done.table['Recall']}.")
+    return _synced(kept, previous, delta, *done.notices, done.recall_note())
 
 
 def _synced(kept: Kept, previous: PreviousCopy | None, delta: Delta, *more: str) -> Synced:

@@ -116,7 +116,7 @@ def _expire_all(root: Path, today: float) -> None:
 
 
 def digest(*items: object) -> str:
-    """A short, stable name for arrays, bytes and anything with a stable `repr`."""
+    """A short, stable name for arrays, bytes and anything with a stable `repr`. Some saved row ids depend on it."""
     state = hashlib.sha256()
     for item in items:
         if isinstance(item, np.ndarray):

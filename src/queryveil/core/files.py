@@ -41,7 +41,7 @@ def revision(path: str | Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def take_after(path: Path, folder: Path, allowed: int = 0o644) -> None:
+def inherit_permissions(path: Path, folder: Path, allowed: int = 0o644) -> None:
     """Give `path` the owner and group of `folder`, as far as this user may, and its `allowed` mode bits."""
     model = folder.stat()
     if hasattr(os, "chown"):

@@ -27,6 +27,11 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
+def is_word(value: object, *words: str) -> bool:
+    """Whether a setting is one of `words`, such as "none", however it is spaced or capitalised."""
+    return str(value).strip().lower() in words
+
+
 def parse_size(flag: str, size: object, others: str = "") -> int:
     """Decimal bytes, from a number or a text such as "500MB". `others` are what else the flag takes."""
     parts = re.fullmatch(r"\s*(\d{1,18}(?:\.\d{1,18})?)\s*([kmgt]?)b?\s*", str(size).lower())

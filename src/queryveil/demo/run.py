@@ -42,7 +42,7 @@ class Demo:
 
 
 @dataclass(frozen=True, repr=False)
-class Search:
+class DemoSearch:
     query: str
     hits: list[str]
     anchor: int
@@ -70,7 +70,7 @@ def prepared() -> Iterator[Demo]:
         yield Demo(live, report, Snapshot(rows), copy)
 
 
-def search(demo: Demo, queries: Sequence[str]) -> list[Search]:
+def search(demo: Demo, queries: Sequence[str]) -> list[DemoSearch]:
     """Each query's hits, with the vector that the store received as the titles nearest to it."""
     private = demo.profile.embed(queries)
     plan = demo.profile.guard.plan(private.texts, private.exact)
@@ -80,7 +80,7 @@ def search(demo: Demo, queries: Sequence[str]) -> list[Search]:
     with Client.open(demo.copy) as client:
         copied = client.search_many(queries, SHOWN)
     return [
-        Search(
+        DemoSearch(
             query,
             hits=[hit.metadata["title"] for hit in pages[number]],
             anchor=sent[number].key or 0,

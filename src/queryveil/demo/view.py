@@ -10,10 +10,10 @@ from rich.text import Text
 from queryveil.copy.folder import CAVEAT
 from queryveil.core.terminal import printable
 from queryveil.demo.corpus import LABEL
-from queryveil.demo.run import BITS, Demo, Search
+from queryveil.demo.run import BITS, Demo, DemoSearch
 
 
-def searches(demo: Demo, results: Sequence[Search]) -> Group:
+def searches(demo: Demo, results: Sequence[DemoSearch]) -> Group:
     report = demo.report
     live, copied = _table("The provider saw\n(titles nearest to it)"), _table("The provider saw")
     plain = _table("The provider saw\n(titles nearest to it)", "Your query\n(its vector is sent)", hits=False)

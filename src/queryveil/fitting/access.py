@@ -78,8 +78,15 @@ class Access:
 
     def refuse_another_space(self, profile: Profile) -> None:
         """Raises `OtherModel` if the store's vectors are not of the size or metric that `profile` is for."""
-        if difference := self.info.other_space_than(profile.info):
-            raise OtherModel(difference)
+        now, before = self.info, profile.info
+        if now.takes_text != before.takes_text:
+            raise OtherModel(
+                "it takes only text, and took vectors" if now.takes_text else "it took only text"
+            )
+        if now.dimension not in (None, before.dimension):
+            raise OtherModel(f"{now.dimension} dimensions, was {before.dimension}")
+        if now.metric != before.metric:
+            raise OtherModel(f"the metric is {now.metric}, was {before.metric}")
 
     def crawl(self, profile: Profile, texts: tuple[str, ...] = ()) -> Crawl:
         return announced_crawl(self.resumable, self.info, Aligned(profile.encoder, profile.alignment), texts)

@@ -10,6 +10,7 @@ import numpy as np
 
 from queryveil.core.limits import check_choice
 from queryveil.core.progress import disclose
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.errors import InputError
 from queryveil.fitting.access import Access
 from queryveil.fitting.precision import Chosen, choose_precision
@@ -31,7 +32,6 @@ from queryveil.snapshot.estimates import crawl_cost, scan_cost
 from queryveil.snapshot.lookup import FEW_ROWS
 from queryveil.snapshot.reading import Reading
 from queryveil.snapshot.sampling import MOST_ROWS, as_snapshot, sample_rows
-from queryveil.snapshot.synthetic import synthetic_queries
 from queryveil.stores.base import Backend, StoreInfo
 from queryveil.types import Embedder, Indices, Rows
 

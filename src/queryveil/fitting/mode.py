@@ -30,6 +30,10 @@ class Fitted:
     notices: Sequence[str] = ()  # shown below it, even in the brief report
     caveats: Sequence[str] = ()  # shown only in the full report
 
+    def recall_note(self) -> str:
+        """The table's line, for `sync`'s report."""
+        return f"Recall: {self.table['Recall']}."
+
 
 class Fitting(ABC):
     """One run of `fit` in one mode. `fit` calls the methods in the order in which they stand here."""

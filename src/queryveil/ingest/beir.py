@@ -9,7 +9,7 @@ from queryveil.errors import InputError
 from queryveil.ingest.csv_rows import csv_rows
 from queryveil.ingest.lines import read_lines, unfenced
 from queryveil.ingest.records import ID_FIELDS, read_records
-from queryveil.ingest.texts import TEXT_FIELDS
+from queryveil.ingest.texts import QUERY_FIELDS
 
 _COLUMNS = ("query-id", "corpus-id", "score")
 _GRADE = re.compile(r"(-?\d{1,9})(\.0*)?([eE]\+?0+)?")
@@ -31,8 +31,8 @@ def read_beir(folder: str | Path, split: str = "test") -> Beir:
             raise InputError(f"{folder} is not a BEIR folder with a {split} split: {file} is missing")
     qrels = _read_qrels(qrels_file)
     queries: dict[str, str] = {}
-    for record in read_records(queries_file, TEXT_FIELDS):
-        id_, text = record.pop_required(ID_FIELDS), record.pop_required(TEXT_FIELDS)
+    for record in read_records(queries_file, QUERY_FIELDS):
+        id_, text = record.pop_required(ID_FIELDS), record.pop_required(QUERY_FIELDS)
         if id_ not in qrels:
             continue
         if not text:

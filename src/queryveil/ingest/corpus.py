@@ -36,9 +36,8 @@ _WHY_UNTYPED = {
 class Corpus:
     rows: Rows
     ids_from: IdSource = "records"
-    unread: tuple[
-        str, ...
-    ] = ()  # the files and folders that gave no text, as a row's `source` would name them
+    # The files and folders that gave no text, as a row's `source` would name them.
+    unread: tuple[str, ...] = ()
 
 
 def read_corpus(path: str | Path) -> Rows:

@@ -11,14 +11,14 @@ from queryveil.errors import InputError
 from queryveil.ingest.lines import Lines, numbered, read_lines, unfenced
 from queryveil.ingest.records import RECORD_SUFFIXES, Record, csv_records, json_records, read_records
 
-TEXT_FIELDS = ("text", "query", "question")
+QUERY_FIELDS = ("text", "query", "question")
 
 _TextsAndRecords: TypeAlias = list[tuple[str, Record]]  # each text, and its other fields
 
 _SECRET_FIELDS = ("secrets", "secret")
 # The start of a JSON object, or of an array of objects or strings. "{name} has asthma" is plain text.
 _JSON = re.compile(r'(\[\s*)?\{\s*"|\[\s*("([^"\\]|\\.)*+"\s*(,|\]$)|\]$)', re.MULTILINE)
-_NAMES = "|".join(TEXT_FIELDS)
+_NAMES = "|".join(QUERY_FIELDS)
 _JSON_FIELD = re.compile(rf'(\[?\s*\{{.*)?"({_NAMES})"\s*:', re.IGNORECASE)
 # Column names with no space in or between them, one of which is a text's. "question, please" is plain text.
 _HEADER = re.compile(rf'(?=.*(?<![\w-])({_NAMES})(?![\w-]))[\w"-]*([,;\t|][\w"-]+)+', re.IGNORECASE)
@@ -68,7 +68,7 @@ def secrets_of(record: Record) -> list[str]:
 
 def _from_file(path: Path) -> _TextsAndRecords:
     if path.suffix.lower() in RECORD_SUFFIXES:
-        return _from_records(read_records(path, TEXT_FIELDS), str(path))
+        return _from_records(read_records(path, QUERY_FIELDS), str(path))
     return _from_lines(read_lines(path), str(path))
 
 
@@ -80,9 +80,9 @@ def _from_lines(lines: Lines, name: str) -> _TextsAndRecords:
     given = list(unfenced(lines))
     filled = [(number, line.strip()) for number, line in given if line.strip()]
     if _JSON.match("\n".join(line for _, line in filled[:3])):
-        return _from_records(json_records(filled, name, TEXT_FIELDS), name)
-    if len(filled) > 1 and _HEADER.fullmatch(filled[0][1]):
-        return _from_records(csv_records(given, name, TEXT_FIELDS), name)
+        return _from_records(json_records(filled, name, QUERY_FIELDS), name)
+    if len(filled) > 1 and _is_header(filled[0][1]):
+        return _from_records(csv_records(given, name, QUERY_FIELDS), name)
     for number, line in filled:
         if _JSON_FIELD.match(line):
             raise InputError(
@@ -91,11 +91,17 @@ def _from_lines(lines: Lines, name: str) -> _TextsAndRecords:
     return _not_empty([(line, Record(name, f"line {number}", {})) for number, line in filled], name)
 
 
+def _is_header(line: str) -> bool:
+    """However it is spaced, a line that names a column of texts and one of secrets is a header."""
+    cells = {cell.strip(' "').casefold() for cell in re.split(r"[,;\t|]", line)}
+    return bool(_HEADER.fullmatch(line) or (cells & {*QUERY_FIELDS} and cells & {*_SECRET_FIELDS}))
+
+
 def _from_records(records: Iterable[Record], name: str) -> _TextsAndRecords:
     found = []
     for record in records:
         # Skipping it would shift every later result against the caller's own records.
-        if not (text := record.pop_required(TEXT_FIELDS)):
+        if not (text := record.pop_required(QUERY_FIELDS)):
             raise record.error("the text is empty")
         found.append((text, record))
     return _not_empty(found, name)

@@ -192,7 +192,7 @@ def _under_stored_ids(corpus: Corpus, stored: Rows) -> Rows:
 
 
 def _content_hashes(rows: Rows) -> list[int]:
-    """CorpusRow hashes of ids, texts and metadata alone. A store may give 1.0 back for 1, and keys in any order."""
+    """Row hashes of ids, texts and metadata alone. A store may give 1.0 back for 1, and keys in any order."""
 
     def number(text: str) -> float:
         return int(value) if (value := float(text)).is_integer() else value

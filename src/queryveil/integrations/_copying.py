@@ -12,7 +12,7 @@ from queryveil.client import Client
 from queryveil.copy.profile import CopyProfile
 from queryveil.copy.sync import PreviousCopy
 from queryveil.core.cache import digest
-from queryveil.core.files import replacing, take_after
+from queryveil.core.files import inherit_permissions, replacing
 from queryveil.core.filters.conditions import AllOf, AnyOf, Condition, Not, OneOf, Where, field_test, parse
 from queryveil.core.forks import renew_after_fork
 from queryveil.core.keys import Key, KeyArgument, find_key, using_key
@@ -38,7 +38,7 @@ class Copied:
     client: Client
     store: FrameworkStore
     original: object  # the framework's
-    rank: str  # the store's own order if its model runs here, since words then make up for no map
+    rank: str  # "vector" if the store's own model runs here; "hybrid" behind an alignment, whose errors words offset
     fetch: int
     settings: tuple[float | None, Key | None]  # the seconds between syncs, and the key
     scheduler: Scheduler | None
@@ -159,7 +159,7 @@ def _copy_name(folder: Path) -> object:
 def _note_source(folder: Path, store: FrameworkStore) -> None:
     with replacing(folder / _SOURCE) as scratch:
         scratch.write_text(json.dumps({"copy": _copy_name(folder), "store": digest(store.place)}))
-        take_after(scratch, folder)
+        inherit_permissions(scratch, folder)
 
 
 def _noted_place(folder: Path) -> object:

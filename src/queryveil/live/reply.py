@@ -7,8 +7,8 @@ import numpy as np
 from queryveil.core.filters.conditions import Condition
 from queryveil.core.filters.matching import Fields
 from queryveil.core.filters.schema import Schema
+from queryveil.core.numpy_lock import NUMPY_LOCK
 from queryveil.core.similarity import row_terms, similarities, unit
-from queryveil.core.turns import IN_TURN
 from queryveil.core.words import WordPositions
 from queryveil.ranking.bm25 import Bm25Statistics
 from queryveil.ranking.candidates import Scored
@@ -63,7 +63,7 @@ class Reply:
         kept = np.flatnonzero(usable)
         by_words = None
         if words:
-            with IN_TURN:
+            with NUMPY_LOCK:
                 self._words = self._words or WordPositions(rows.texts, self._bm25.rules)
                 by_words = self._bm25.scores(query.text, self._words, alone=self.origin.scoped)[kept]
         return Scored(

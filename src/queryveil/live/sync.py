@@ -40,9 +40,7 @@ def sync_live(
     fitted = fitting_for(profile.guard.kind).refresh(profile, context, new_anchors)
     done = complete(replace(profile, **context.profile_fields()), fitted, context)
     done.profile.save(profile.folder)
-    return Synced(
-        changes, reading, [*done.choices, f"Recall: {done.table['Recall']}.", *done.notices, *done.caveats]
-    )
+    return Synced(changes, reading, [*done.choices, done.recall_note(), *done.notices, *done.caveats])
 
 
 def check_new_anchors(profile: object) -> None:

@@ -18,7 +18,7 @@ from queryveil.snapshot.manifest import row_hashes
 from queryveil.snapshot.reading import Batch, Reading
 from queryveil.stores.detection import are_labels, dotted, listed
 from queryveil.stores.faults import error_class
-from queryveil.stores.layouts import MADE_ID, MADE_IDS, Layout
+from queryveil.stores.layouts import MADE_ID, Layout
 from queryveil.stores.pushdown import allowed_values
 from queryveil.types import Rows
 
@@ -118,7 +118,7 @@ def field_caveats(layout: Layout | None, snapshot: Snapshot) -> list[str]:
             id_ for id_, text in zip(rows.ids, rows.texts, strict=True) if not text.strip()
         ],
     }
-    if layout is not None and layout.id != MADE_IDS:
+    if layout is not None and layout.has_ids:
         odd["Rows with no id, and so named by a digest"] = [
             id_ for id_ in rows.ids if id_.startswith(MADE_ID)
         ]
@@ -132,7 +132,11 @@ def _guesses(layout: Layout) -> list[str]:
         repr(dotted(layout.text.path)),
         "If the passages are in another field, pass --text-field.",
     )
-    guesses = list(layout.cautions)
+    guesses = []
+    if layout.filter_refusal is not None:
+        guesses.append(
+            f"The server refused the filter ({layout.filter_refusal}), so it is applied on this machine."
+        )
     if layout.text.rivals:
         guesses.append(
             f"The text is taken from {field}, but could be in {listed(layout.text.rivals)}. {way_out}"

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from queryveil.copy.fitting import CopyFitting
+from queryveil.core.limits import is_word
 from queryveil.core.progress import say
 from queryveil.errors import InputError, ModelError, ProfileError, warn
 from queryveil.fitting.mode import Fitting
@@ -143,7 +144,7 @@ def _resolve_mode(before: dict[str, Any], given: dict[str, Any]) -> dict[str, An
     fitting_of(guard)
     live = {"guard": guard or (before.get("guard") if "store" not in given else None) or DEFAULT_GUARD}
     in_cluster = "://" in given.get("keep_in", "")
-    if keep is not None and str(keep).strip().lower() == "none":
+    if keep is not None and is_word(keep, "none"):
         if in_cluster:
             raise InputError("--keep none and --keep-in contradict each other")
         return live

@@ -12,6 +12,7 @@ from queryveil.fitting.mode import Fitted
 from queryveil.models.alignment.report import describe_alignment
 from queryveil.pipeline.doubts import field_caveats, unusable_rows
 from queryveil.profile import Profile
+from queryveil.snapshot.budget import describe_overshoot
 from queryveil.stores.detection import dotted
 from queryveil.stores.layouts import Layout
 
@@ -44,9 +45,9 @@ def summarise(
     profile: Profile, fitted: Fitted, context: FitContext, layout: Layout | None, notices: Sequence[str]
 ) -> FitReport:
     """`profile` is `fitted`'s, once it is saved. `notices` are what the user should read even in the brief form."""
-    reader = profile.cross_encoder
+    cross_encoder = profile.cross_encoder
     precision = profile.encoder.precision + (
-        f", and {reader.precision} for the cross-encoder" if reader else ""
+        f", and {cross_encoder.precision} for the cross-encoder" if cross_encoder else ""
     )
     choices = [
         _fields(layout),
@@ -56,7 +57,7 @@ def summarise(
     ]
     table = [_row(label, text) for label, text in (fitted.table | {"Size": _size(profile)}).items()]
     notices = [
-        context.budget.overshoot(),
+        describe_overshoot(context.budget),
         *notices,
         *field_caveats(layout, context.snapshot),
         unusable_rows(context.reading),
@@ -96,7 +97,8 @@ def _fields(layout: Layout | None) -> str:
     if layout is None:
         return ""
     metadata = f"{layout.metadata} and any other fields" if layout.metadata else "the other fields"
-    parts = {"text": dotted(layout.text.path), "vector": layout.vector, "metadata": metadata, "id": layout.id}
+    vector = layout.vector or "the only one"
+    parts = {"text": dotted(layout.text.path), "vector": vector, "metadata": metadata, "id": layout.id}
     return f"Fields: {'; '.join(f'{part} = {field}' for part, field in parts.items())}."
 
 

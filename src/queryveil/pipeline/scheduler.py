@@ -22,7 +22,7 @@ from queryveil.copy.profile import CopyProfile
 from queryveil.copy.segments.directory import FOLDER
 from queryveil.core.keys import FILE_VARIABLE, VARIABLE, Key
 from queryveil.core.limits import MAX_SYNC_SECONDS, Duration, parse_duration, spell_duration
-from queryveil.core.progress import disclose, say, stopping_on
+from queryveil.core.progress import disclose, log, say, stopping_on
 from queryveil.errors import InputError, ProfileError, QueryveilError, one_line
 from queryveil.modes import load_profile
 from queryveil.profile import Profile, storage
@@ -158,7 +158,7 @@ class SyncJob:
         return not child.returncode
 
     def failed(self, why: str) -> None:
-        disclose(f"warning: sync failed, so {self.profile} stays as it was: {why}")
+        log.warning(f"warning: sync failed, so {self.profile} stays as it was: {why}")
 
 
 class Searcher(Protocol):

@@ -15,6 +15,7 @@ from queryveil.pipeline.doubts import unusable_rows
 from queryveil.pipeline.saving import writing
 from queryveil.profile import storage
 from queryveil.profile.migrations import FIRST_RELEASE
+from queryveil.snapshot.budget import describe_overshoot
 from queryveil.snapshot.reading import Reading
 from queryveil.stores.base import Backend, OwnStore
 
@@ -64,6 +65,8 @@ def sync(
             forget_job()
         if new_anchors:
             check_new_anchors(old)
+        if isinstance(old, CopyProfile) and isinstance(store, str):
+            old.keeper.check_provider(store)
         upgrade = old.format < storage.FORMAT
         # A copy's sync never resumes, since its rows must be fresh.
         with access_for(old, store, collection, timeout, 0 if old.holds_rows else RESUME_SECONDS) as access:
@@ -79,7 +82,7 @@ def sync(
         notes, reading = list(synced.notes), synced.reading
         if reading is not None:
             notes = [_how(reading), *notes, unusable_rows(reading)]
-        notes = [access.budget.overshoot(), *notes, _upgraded(old.format) if upgrade else ""]
+        notes = [describe_overshoot(access.budget), *notes, _upgraded(old.format) if upgrade else ""]
     added, changed, removed = synced.changes or (None, None, None)
     read_everything = reading is not None and not reading.incremental
     return SyncReport(added, changed, removed, read_everything, list(filter(None, notes)))

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from queryveil.core.cores import CORES
 from queryveil.core.filters.conditions import Where, parse
 from queryveil.core.filters.saved import is_within
 from queryveil.core.keys import Key, find_key
@@ -34,7 +33,6 @@ from queryveil.types import Detector, Encoded, Matrix, Metric, Queries, Secrets,
 
 Query: TypeAlias = str | NDArray[Any] | Sequence[float]
 
-_TEXTS_A_PART = 16
 Loaders: TypeAlias = Mapping[str, Mapping[tuple[str, int], Callable[[Saved], Any]]]
 
 
@@ -114,7 +112,7 @@ class Profile(ABC):
         self, queries: Iterable[Query], secrets: Secrets = None, detector: Detector | None = None
     ) -> Queries:
         """Private queries, checked, encoded and aligned. Only a mode that sends something withholds `secrets`."""
-        return self._encode_private(_checked(queries))
+        return self._encode_private(checked(queries))
 
     def search(
         self,
@@ -125,21 +123,7 @@ class Profile(ABC):
         ranking: Ranking,
         scope: Scope,
     ) -> list[Page]:
-        """Where no one can see the order of the work, each core ranks a few texts as soon as it has encoded them."""
-        if (
-            not (queries and all(isinstance(query, str) for query in queries))
-            or (pinned := source.pinned()) is None
-        ):
-            return source.answer(self.embed(queries, secrets, detector), ranking, scope)
-
-        def answer(start: int) -> tuple[list[Page], int]:
-            private = self.encode(texts[start : start + _TEXTS_A_PART])
-            return pinned.answer(private, ranking, scope), private.cut
-
-        texts = _checked(queries)
-        parts = list(CORES.map(answer, range(0, len(texts), _TEXTS_A_PART)))
-        self._tell_of_cuts(sum(cut for _, cut in parts), len(texts))
-        return [page for pages, _ in parts for page in pages]
+        return source.answer(self.embed(queries, secrets, detector), ranking, scope)
 
     def _encode_private(self, queries: Sequence[Query]) -> Queries:
         checked = [q if isinstance(q, str) else self._as_vector(q, name) for q, name in named(queries)]
@@ -294,7 +278,7 @@ class Profile(ABC):
             raise storage.damaged(folder, f"its parts do not fit: {type(error).__name__}") from None
 
 
-def _checked(queries: Iterable[Query]) -> list[Query]:
+def checked(queries: Iterable[Query]) -> list[Query]:
     given = named(queries)
     for query, name in given:
         if isinstance(query, str):

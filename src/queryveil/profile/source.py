@@ -82,10 +82,6 @@ class Source(ABC):
     def schema(self, scope: Scope = WHOLE) -> KnownFields | None:
         """The fields of the rows in `scope`, and of no others. None if they are not known before a request."""
 
-    def pinned(self) -> "Source | None":
-        """One that keeps to the present rows, to answer a batch in parts. None where that would send anything."""
-        return None
-
     def follow(self) -> None:  # noqa: B027 - a store is always as it is now
         """Take up the last `sync`, or raise `ProfileError`. A client calls it before each search."""
 

@@ -21,7 +21,7 @@ from typing import Any
 
 from safetensors import numpy as safetensors
 
-from queryveil.core.files import flush, replacing, revision, take_after
+from queryveil.core.files import flush, inherit_permissions, replacing, revision
 from queryveil.core.keys import FILE_VARIABLE, VARIABLE, Key, KeyArgument, find_key
 from queryveil.core.progress import say
 from queryveil.core.sealing import seal, unseal
@@ -71,7 +71,7 @@ def locked(folder: str | Path) -> Iterator[None]:
             raise ProfileError(f"cannot write to {folder}: {error.strerror}") from None
         held.callback(lock.release)
         with suppress(OSError):  # so that another user who may write here can wait for it
-            take_after(folder / _LOCK, folder, 0o666)
+            inherit_permissions(folder / _LOCK, folder, 0o666)
         try:
             yield
         finally:
@@ -86,7 +86,7 @@ def write(folder: Path, settings: dict[str, Any], parts: dict[str, Saved], key: 
         for name, content in contents.items():
             with replacing(folder / name) as scratch:
                 scratch.write_bytes(content)
-                take_after(scratch, folder)
+                inherit_permissions(scratch, folder)
             flush(folder)
         for old in folder.iterdir():
             ours = _OUR_FILE.fullmatch(old.name) or old.name.startswith(".partial-")

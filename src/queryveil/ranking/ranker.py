@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from queryveil.core.filters.conditions import Condition
+from queryveil.core.numpy_lock import NUMPY_LOCK
 from queryveil.core.similarity import standardised, top
-from queryveil.core.turns import IN_TURN
 from queryveil.errors import fall_short
 from queryveil.ranking.candidates import Candidates, Scored
 from queryveil.ranking.cross_encoder import CrossEncoder
@@ -69,9 +69,9 @@ class Ranking:
 
     def _best(self, scored: Scored, query: Encoded) -> tuple[Indices, Vector]:
         """The rows that may become hits, best first, and their scores."""
-        reader = self.cross_encoder if query.text else None
+        cross_encoder = self.cross_encoder if query.text else None
         depth = max(
-            self.k, CROSS_ENCODER_DEPTH if reader else 0, self.diversity.pool if self.diversity else 0
+            self.k, CROSS_ENCODER_DEPTH if cross_encoder else 0, self.diversity.pool if self.diversity else 0
         )
         scores = _fused(scored, self.words_weight)
         if self.min_similarity is None:
@@ -80,10 +80,10 @@ class Ranking:
             near = np.flatnonzero(scored.cosines.clip(-1, 1).astype(float) >= self.min_similarity)
             best = near[top(scores[near], depth)]
         scores = scores[best]
-        if not (reader and len(best)):
+        if not (cross_encoder and len(best)):
             return best, scores
-        read = standardised(reader.scores(query.text, scored.take(best[:CROSS_ENCODER_DEPTH]).texts))
-        scores[: len(read)] += (read - read.min()) * scores[: len(read)].std()
+        logits = standardised(cross_encoder.scores(query.text, scored.take(best[:CROSS_ENCODER_DEPTH]).texts))
+        scores[: len(logits)] += (logits - logits.min()) * scores[: len(logits)].std()
         order = top(scores, len(scores))
         return best[order], scores[order]
 
@@ -98,7 +98,7 @@ def report_shortfalls(pages: Sequence[Page]) -> None:
 def _fused(scored: Scored, words_weight: float) -> Vector:
     if scored.words is None or not len(scored.words):
         return scored.similarities
-    with IN_TURN:
+    with NUMPY_LOCK:
         return _z_scores(scored.similarities) + words_weight * _z_scores(scored.words)
 
 

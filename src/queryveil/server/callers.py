@@ -8,7 +8,7 @@ from pathlib import Path
 
 from queryveil.client import Client
 from queryveil.core.filters.conditions import Condition
-from queryveil.core.progress import disclose, say
+from queryveil.core.progress import log, say
 from queryveil.errors import InputError, ProfileError
 from queryveil.server.access import METRICS_TOKEN_VARIABLE, token_digest
 from queryveil.server.claims import ClaimError, Claims
@@ -104,7 +104,7 @@ class Callers:
             client = self.tenancy.profiles[tenant.profile, tenant.store].start()
             try:
                 if tenant.scope is not None:
-                    client.scoped(tenant.scope.outline)
+                    client.scoped(tenant.scope.with_blank_claims)
             except InputError as error:
                 raise InputError(f"tenant {tenant.name}: {error}" if self._file else str(error)) from None
         self.refresh_keys()
@@ -135,7 +135,7 @@ class Callers:
             self._adopt(self._parsed(file, content))
             say(f"Reloaded {file}.")
         except InputError as error:
-            disclose(f"warning: every caller is refused until this is mended: {error}")
+            log.warning(f"warning: every caller is refused until this is mended: {error}")
 
     def _parsed(self, file: Path, content: bytes | str) -> list[Tenant]:
         if isinstance(content, str):

@@ -27,7 +27,7 @@ class ClaimError(Exception):
 class ScopeTemplate:
     written: object  # as JSON or TOML gave it
     fixed: Condition | None  # None if it names a claim
-    outline: Condition  # with a blank for each claim, which fits a field of any type
+    with_blank_claims: Condition  # with a blank for each claim, which fits a field of any type
 
     @classmethod
     def parse(cls, written: object) -> "ScopeTemplate":

@@ -17,7 +17,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from queryveil.core.progress import disclose, say
+from queryveil.core.progress import log, say
 from queryveil.errors import InputError, one_line
 from queryveil.ingest.lines import read_lines
 from queryveil.server.access import is_loopback
@@ -61,7 +61,7 @@ class KeySet:
         return _AtAddress(source) if "://" in source else _InFile(folder / source)
 
     def now(self) -> list[VerifyingKey]:
-        """None at all while they cannot be trusted."""
+        """Empty while they cannot be trusted."""
         return self._keys
 
     def refresh(self) -> None:
@@ -69,7 +69,7 @@ class KeySet:
 
     def _report(self, fault: str) -> None:
         if fault and fault != self._fault:
-            disclose(f"warning: the issuer's keys cannot be read from {self.source}: {fault}")
+            log.warning(f"warning: the issuer's keys cannot be read from {self.source}: {fault}")
         elif self._fault and not fault:
             say(f"The issuer's keys can be read from {self.source} again.")
         self._fault = fault
@@ -156,7 +156,7 @@ def _from_pem(text: str) -> list[VerifyingKey]:
 
 
 def _algorithms(material: object) -> tuple[str, ...]:
-    """None for a secret or a private key: one that is published proves nothing."""
+    """Empty for a secret or a private key: one that is published proves nothing."""
     if isinstance(material, rsa.RSAPublicKey) and material.key_size >= 2048:
         return _RSA
     if isinstance(material, ec.EllipticCurvePublicKey) and material.curve.name in _CURVES:

@@ -28,7 +28,7 @@ class IdleClosingProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._wait()
+        self._restart_idle_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -52,18 +52,18 @@ class IdleClosingProtocol(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
-        self._wait()
+        self._restart_idle_timer()
 
-    def _wait(self) -> None:
+    def _restart_idle_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = self.loop.call_later(IDLE_SECONDS, self._look)
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
 
-    def _look(self) -> None:
+    def _close_if_idle(self) -> None:
         """A request in hand may take longer, unless it is the caller who holds it up by reading nothing."""
         in_hand = self.cycle is not None and not self.cycle.response_complete
         if in_hand and not self.flow.write_paused and not self.transport.is_closing():
-            self._wait()
+            self._restart_idle_timer()
         else:
             self.transport.abort()
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from queryveil.client import Client
-from queryveil.core.progress import disclose, say
+from queryveil.core.progress import log, say
 from queryveil.errors import InputError, ProfileError, QueryveilError
 
 PROBE_SECONDS = 1.0
@@ -51,7 +51,7 @@ class ServedProfile:
                 raise
             fault = str(error) or type(error).__name__
         if fault and not self._fault:
-            disclose(f"warning: searches of {self.name} will fail until this is mended: {fault}")
+            log.warning(f"warning: searches of {self.name} will fail until this is mended: {fault}")
         elif self._fault and not fault:
             say(f"{self.name} can be searched again.")
         self._fault, self._probed = fault, time.monotonic()

@@ -69,13 +69,15 @@ def parse_tenants(path: Path, content: bytes, known: dict[str, KeySet]) -> list[
     if not tables:
         raise InputError(f"{path} names no tenant: give each a table, such as [acme]")
     tenants: list[Tenant] = []
-    by_proof: dict[object, Tenant] = {}
+    by_credential: dict[object, Tenant] = {}
     by_profile: dict[Path, Tenant] = {}
     for name, table in tables.items():
         try:
             tenant = _tenant(name, table, path.parent, known)
-            proof = tenant.token if tenant.issuer is None else (tenant.issuer.name, tenant.issuer.audience)
-            if (other := by_proof.setdefault(proof, tenant)) is not tenant:
+            credential = (
+                tenant.token if tenant.issuer is None else (tenant.issuer.name, tenant.issuer.audience)
+            )
+            if (other := by_credential.setdefault(credential, tenant)) is not tenant:
                 same = "token" if tenant.issuer is None else "issuer and audience"
                 raise InputError(f"it has the same {same} as {other.name}")
             if (other := by_profile.setdefault(tenant.profile, tenant)).store != tenant.store:

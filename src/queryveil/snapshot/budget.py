@@ -54,14 +54,10 @@ class Budget:
     def row_bytes(self) -> float:
         return self.bytes / max(1, self._rows)
 
-    def overshoot(self) -> str:
-        """What the user must be told if the limit on bytes was passed, or ""."""
-        if self.bytes <= self._limit:
-            return ""
-        return (
-            f"WARNING: --max-download was passed by {decimal(int(self.bytes - self._limit))}: the last reply's "
-            "rows were far larger than all before them. Nothing was asked for after it."
-        )
+    @property
+    def bytes_over(self) -> int:
+        """By how much the limit was passed, which only a reply of unforeseen size can do."""
+        return int(max(0, self.bytes - self._limit))
 
     def _room_for(self, rows: int) -> float:
         heaviest = self._densest if self._rows >= 10 else max(self._densest, _GUESSED_ROW)
@@ -95,19 +91,15 @@ class Budget:
 
     def ask_for(self, rows: int, requests: int = 1) -> None:
         """Count a request that is about to be sent, or raise `Spent`."""
-        if self.requests + requests > self._most_requests:
-            self.stopped_by = "--max-requests"
-        elif self.bytes + self._room_for(rows) > self._most_bytes:
-            self.stopped_by = "--max-download"
-        else:
-            self.requests += requests
-            self._paid = True
-            return
-        raise self.refusal()
+        if flag := self.short_of(requests, self._room_for(rows)):
+            self.stopped_by = flag
+            raise self.refusal()
+        self.requests += requests
+        self._paid = True
 
     def refusal(self) -> Spent:
         return Spent(
-            f"{self.stopped_by} allows too little for this store: raise it. {self.overshoot()}".rstrip()
+            f"{self.stopped_by} allows too little for this store: raise it. {describe_overshoot(self)}".rstrip()
         )
 
     def before_send(self) -> None:
@@ -125,6 +117,16 @@ class Budget:
             if len(self._largest) > 2 * _LARGEST_KEPT:
                 self._largest = dict(Counter(self._largest).most_common(_LARGEST_KEPT))
         return rows
+
+
+def describe_overshoot(budget: Budget) -> str:
+    """What the user must be told if the limit on bytes was passed, or ""."""
+    if not budget.bytes_over:
+        return ""
+    return (
+        f"WARNING: --max-download was passed by {decimal(budget.bytes_over)}: the last reply's "
+        "rows were far larger than all before them. Nothing was asked for after it."
+    )
 
 
 class Metered(BackendProxy):

@@ -8,7 +8,7 @@ from queryveil.core.similarity import unit
 from queryveil.errors import StoreError
 from queryveil.stores.backoff import with_backoff
 from queryveil.stores.base import Backend, StoreInfo
-from queryveil.stores.faults import QuotaSpent, StoreFault, StoreThrottle
+from queryveil.stores.faults import NOT_REFUSALS, TransientStoreError
 from queryveil.types import CoverText, Payload, Rows
 
 # A service that matches words answers only to its own language.
@@ -50,7 +50,7 @@ def search_within_cap(backend: Backend, payload: Payload, limit: int) -> tuple[i
     """A search for `limit` rows, or for as many as the store accepts; with that number."""
     try:
         return limit, search_with_backoff(backend, payload, limit)
-    except (StoreFault, StoreThrottle):
+    except NOT_REFUSALS:
         raise
     except StoreError:
         limit = _bisect(backend, payload, 1, limit - 1)
@@ -68,8 +68,8 @@ def search_with_backoff(backend: Backend, payload: Payload, limit: int) -> Rows:
     """Search, waiting out faults and throttles. Never for a private query, which is resent at most once."""
     try:
         return _search(backend, payload, limit, _MOST_FAULTS)
-    except StoreFault as error:
-        raise StoreFault(
+    except TransientStoreError as error:
+        raise TransientStoreError(
             f"{error} (after {_MOST_FAULTS} more tries for {limit:,} rows; if the store is up, raise --timeout "
             "or lower --fetch)"
         ) from None
@@ -95,7 +95,7 @@ def _accepts(backend: Backend, probe: Payload, limit: int) -> bool:
     for _ in range(2):
         try:
             search_with_backoff(backend, probe, limit)
-        except (StoreFault, StoreThrottle, QuotaSpent):
+        except NOT_REFUSALS:
             raise
         except StoreError:
             continue

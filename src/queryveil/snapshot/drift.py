@@ -86,7 +86,9 @@ class ModelTest:
         )
         self._by_id = not any(canaries.texts)
         self._canaries, self._metadata = canaries, list(metadata_texts(canaries))
-        self._lean = unit(unit(self._before).mean(axis=0)) if len(self._before) >= _FEWEST_TO_CENTRE else None
+        self._mean_direction = (
+            unit(unit(self._before).mean(axis=0)) if len(self._before) >= _FEWEST_TO_CENTRE else None
+        )
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self._names(canaries) if len(self._before) else ()):
             self._places.setdefault(name, []).append(place)
@@ -180,8 +182,8 @@ class ModelTest:
 
         To subtract the mean instead would make any two vectors that lack it look alike.
         """
-        if self._lean is not None:
-            some, others = (each - np.outer(each @ self._lean, self._lean) for each in (some, others))
+        if (mean := self._mean_direction) is not None:
+            some, others = (each - np.outer(each @ mean, mean) for each in (some, others))
         return np.asarray(np.vecdot(unit(some), unit(others)))
 
     def _names(self, rows: Rows) -> Sequence[str]:

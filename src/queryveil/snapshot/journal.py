@@ -24,7 +24,7 @@ from queryveil.core.sealing import BrokenSeal, seal, unseal
 from queryveil.errors import QueryveilError, StoreError, one_line
 from queryveil.snapshot.manifest import row_hashes
 from queryveil.stores.base import Backend, BackendProxy
-from queryveil.stores.faults import StoreFault, StoreThrottle
+from queryveil.stores.faults import NOT_REFUSALS
 from queryveil.types import CoverText, Payload, Rows
 
 _LONGEST_SECONDS = 24 * 3600  # that any job's journal is of use
@@ -46,7 +46,7 @@ def journalled(backend: Backend, name: object, seconds: float) -> Iterator["Jour
         try:
             yield journal
         except StoreError as error:
-            if not isinstance(error, StoreFault | StoreThrottle):  # the replies themselves may be at fault
+            if not isinstance(error, NOT_REFUSALS):  # the replies themselves may be at fault
                 journal.forget()
             raise
         journal.forget()

@@ -9,7 +9,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from queryveil.core.progress import say
 from queryveil.errors import one_line
-from queryveil.stores.faults import StoreFault, StoreThrottle, asked_wait, error_class
+from queryveil.stores.faults import StoreThrottle, TransientStoreError, asked_wait, error_class
 
 T = TypeVar("T")
 
@@ -24,8 +24,8 @@ def with_backoff(request: Callable[[], T], faults: int = 0) -> T:
 
     def may_pass(error: BaseException) -> bool:
         nonlocal faults
-        faults -= issubclass(error_class(error), StoreFault)
-        return faults >= 0 and issubclass(error_class(error), StoreFault | StoreThrottle)
+        faults -= issubclass(error_class(error), TransientStoreError)
+        return faults >= 0 and issubclass(error_class(error), TransientStoreError | StoreThrottle)
 
     def too_long(state: RetryCallState) -> bool:
         return state.idle_for + state.upcoming_sleep > _MOST_WAIT_SECONDS
@@ -61,4 +61,4 @@ def _give_up(state: RetryCallState) -> None:
 
 
 def _error(state: RetryCallState) -> BaseException:
-    return (state.outcome and state.outcome.exception()) or StoreFault()
+    return (state.outcome and state.outcome.exception()) or TransientStoreError()

@@ -88,11 +88,16 @@ class StoreSettings:
     found_metric: Metric | None = None
     """Unlike `metric` it is not imposed: a search is refused if the collection comes to tell of another."""
     layout_version: Literal[1, 2, 3] = 3
-    """Which rules find the rows and their parts. A profile keeps those that it was fitted under."""
+    """Which rules find the rows and their parts. A profile keeps those that it was fitted under.
+
+    Under 1, the text field is chosen by its name. Under 2, it is chosen by its content, more fields count as metadata,
+    and PostgreSQL's ids come from its keys. Under 3, a filter has the whole language and is applied here as well as by
+    the server, and OpenSearch's vectors are read.
+    """
 
     def __post_init__(self) -> None:
         if self.layout_version not in (1, 2, 3):
-            raise ValueError("there are no such rules")
+            raise ValueError("layout_version must be 1, 2 or 3")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,14 +114,6 @@ class StoreInfo:
         for name in ("dimension", "rows", "max_rows"):  # a store's client may count in NumPy's numbers
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, int(count))
-
-    def other_space_than(self, before: "StoreInfo") -> str:
-        """How the vectors differ in kind from what they were, or "" if they do not."""
-        if self.takes_text != before.takes_text:
-            return "it takes only text, and took vectors" if self.takes_text else "it took only text"
-        if self.dimension not in (None, before.dimension):
-            return f"{self.dimension} dimensions, was {before.dimension}"
-        return f"the metric is {self.metric}, was {before.metric}" if self.metric != before.metric else ""
 
 
 class Costs(NamedTuple):
@@ -220,6 +217,9 @@ class BackendProxy(Backend):
 
     def describe(self) -> StoreInfo:
         return self.backend.describe()
+
+    def ping(self) -> None:
+        self.backend.ping()
 
     def send(self, payload: Payload, limit: int) -> Rows:
         return self.backend.send(payload, limit)

@@ -8,7 +8,7 @@ from typing import Any
 
 from queryveil.errors import StoreError, require
 from queryveil.stores.base import Scalar, StoreSettings
-from queryveil.stores.faults import StoreFault, StoreThrottle
+from queryveil.stores.faults import StoreThrottle, TransientStoreError
 from queryveil.stores.pushdown import Dialect
 from queryveil.stores.reader import StoreTarget, TextReader, passage_id, passages
 from queryveil.types import CoverText, Rows
@@ -81,7 +81,7 @@ class Reader(TextReader):
                 self._in_lists = False
             else:
                 # 424 is a failure of the vector database or the model behind the knowledge base.
-                passing = StoreFault if status == 424 or status >= 500 else StoreError
+                passing = TransientStoreError if status == 424 or status >= 500 else StoreError
                 raise (StoreThrottle if status == 429 else passing)(str(error)) from None
         self._before_send()
         return self._retrieve(cover, limit, **page)

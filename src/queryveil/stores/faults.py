@@ -8,11 +8,11 @@ from typing import Any
 from queryveil.errors import StoreError
 
 
-class StoreFault(StoreError):
+class TransientStoreError(StoreError):
     """No whole reply came in time. The same request may well succeed later."""
 
 
-class StaleConnection(StoreFault):
+class StaleConnection(TransientStoreError):
     """The connection broke, or the collection is no longer as it was when it was opened."""
 
 
@@ -25,6 +25,9 @@ class StoreThrottle(StoreError):
 class QuotaSpent(StoreError):
     """The account's credit or monthly allowance is used up. It comes as a 429, but no wait cures it."""
 
+
+# None of these shows that the store refuses the request itself.
+NOT_REFUSALS = (TransientStoreError, StoreThrottle, QuotaSpent)
 
 # By class name, since a user's own store may be built on any HTTP client, and none need be installed.
 _TIMED_OUT = {
@@ -39,7 +42,7 @@ _THROTTLED = {"RateLimitError", "ResourceExhaustedResponse"}
 _SPENT = re.compile("insufficient_quota|for the current month")  # OpenAI's and Pinecone's words
 # Not 500, which is also how some stores refuse a limit.
 _STATUSES: dict[object, type[StoreError]] = {
-    **dict.fromkeys((408, 502, 503, 504, "DEADLINE_EXCEEDED"), StoreFault),
+    **dict.fromkeys((408, 502, 503, 504, "DEADLINE_EXCEEDED"), TransientStoreError),
     **dict.fromkeys(("UNAVAILABLE", "CANCELLED"), StaleConnection),
 }
 
@@ -47,7 +50,7 @@ _STATUSES: dict[object, type[StoreError]] = {
 def error_class(error: BaseException) -> type[StoreError]:
     """The kind of failure that `error`, or an error behind it, stands for. Plain `StoreError` is a refusal."""
     for link in _chain(error):
-        if isinstance(link, StoreFault | StoreThrottle | QuotaSpent):
+        if isinstance(link, NOT_REFUSALS):
             return type(link)
         names = {each.__name__ for each in type(link).__mro__}
         status = _status(link)
@@ -56,7 +59,7 @@ def error_class(error: BaseException) -> type[StoreError]:
         if status:
             return _STATUSES.get(status, StoreError)
         if names & _TIMED_OUT:
-            return StoreFault
+            return TransientStoreError
         if names & _BROKEN:
             return StaleConnection
     return StoreError

@@ -22,7 +22,6 @@ ID_FIELD = "queryveil_id"
 """A row's own id, in a store that accepts only some ids."""
 MADE_ID = "row:"
 """Starts the id of a row that has none. The rest is a digest of the row."""
-MADE_IDS = "a digest of the row, as there is no key or column named id"
 UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")  # as stores spell one
 
 METADATA_FIELDS = ("metadata", "cmetadata", "metadata_", "langchain_metadata")
@@ -39,11 +38,12 @@ class Layout:
 
     id: str  # in words, for the user
     text: TextChoice
-    vector: str
+    vector: str  # "" where a row has only one, which has no name
     metadata: str | None  # the field whose keys are metadata in their own right
     id_field: str = ID_FIELD  # where a record has it, it stands in for the store's id
+    has_ids: bool = True  # False where each row is named by a digest of it
     left_out: tuple[str, ...] = ()  # fields whose values metadata cannot hold
-    cautions: tuple[str, ...] = ()
+    filter_refusal: str | None = None  # the server's error, if it would not apply the filter
 
     def rows(self, ids: Iterable[object], records: Iterable[dict[str, Any]], vectors: Any) -> Rows:
         """Uses up `records`. `vectors` is an array, a list with None for a row that has none, or None."""

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -92,14 +93,15 @@ def has_unread(metadata: dict[str, Any]) -> bool:
 
 def parse_column(name: str, documents: list[str]) -> list[Any]:
     """A column of JSON texts, where "" is null. One that Python cannot parse spoils no other."""
-    try:
-        return list(
-            json.loads("[" + ",".join([each or "null" for each in documents]) + "]", parse_float=exact_number)
+    with suppress(ValueError, RecursionError):
+        values = json.loads(
+            "[" + ",".join([each or "null" for each in documents]) + "]", parse_float=exact_number
         )
-    except (ValueError, RecursionError):
-        if len(documents) == 1:
-            return [unread(name)]
-        return [value for each in documents for value in parse_column(name, [each])]
+        if len(values) == len(documents):  # a text such as "1,2" gives more
+            return list(values)
+    if len(documents) == 1:
+        return [unread(name)]
+    return [value for each in documents for value in parse_column(name, [each])]
 
 
 def exact_number(digits: str) -> float | int | str:

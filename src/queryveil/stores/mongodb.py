@@ -12,18 +12,17 @@ from queryveil.errors import StoreError, require
 from queryveil.stores.base import Costs, Scalar, StoreSettings
 from queryveil.stores.detection import (
     SAMPLE_ROWS,
-    choose_metric,
     choose_text_field,
     choose_vector_field,
-    known_metric,
     take_field,
     vector_fields,
 )
 from queryveil.stores.layouts import METADATA_FIELDS, Layout, metadata_field, no_collection, objects_in
 from queryveil.stores.metadata import exact_number
+from queryveil.stores.metrics import choose_metric, known_metric
 from queryveil.stores.normalise import as_matrix
 from queryveil.stores.pushdown import allowed_values
-from queryveil.stores.reader import StoreReader, StoreTarget, in_runs
+from queryveil.stores.reader import StoreReader, StoreTarget, batched
 from queryveil.types import Metric, Rows
 
 pymongo = require("pymongo", "mongodb", "A MongoDB store")
@@ -77,7 +76,7 @@ class Reader(StoreReader):
         """An id is the text of an `_id`, so each `_id` that has that text is asked for."""
         if not self._has_plain_ids:
             return None
-        wanted = [{"$in": [each for id_ in some for each in _spelled(id_)]} for some in in_runs(ids, _BATCH)]
+        wanted = [{"$in": [each for id_ in some for each in _spelled(id_)]} for some in batched(ids, _BATCH)]
         tests = [{"$and": [self._where, {"_id": test}]} for test in [*wanted, {"$type": _OTHER_ID_TYPES}]]
         return Rows.join([rows for test in tests for rows in self._read(test, vectors=True)])
 

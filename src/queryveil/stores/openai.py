@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from queryveil.errors import StoreError, require
-from queryveil.stores.faults import QuotaSpent, StoreFault, error_class
+from queryveil.stores.faults import QuotaSpent, TransientStoreError, error_class
 from queryveil.stores.pushdown import Dialect
 from queryveil.stores.reader import StoreTarget, TextReader, passage_id, passages
 from queryveil.types import CoverText, Rows
@@ -66,7 +66,7 @@ def _ask(request: Callable[[], T]) -> T:
     try:
         return request()
     except openai.InternalServerError as error:
-        raise StoreFault(str(error)) from None
+        raise TransientStoreError(str(error)) from None
     except openai.RateLimitError as error:
         if error_class(error) is QuotaSpent:
             raise QuotaSpent("the account has no credit left") from None

@@ -15,7 +15,6 @@ from queryveil.stores.backoff import with_backoff
 from queryveil.stores.base import Costs, Scalar, StoreSettings
 from queryveil.stores.detection import (
     SAMPLE_ROWS,
-    choose_metric,
     choose_text_field,
     choose_vector_field,
     dotted,
@@ -23,9 +22,10 @@ from queryveil.stores.detection import (
     vector_fields,
 )
 from queryveil.stores.layouts import Layout, metadata_field, no_collection, objects_in
+from queryveil.stores.metrics import choose_metric
 from queryveil.stores.normalise import as_matrix, as_text
 from queryveil.stores.pushdown import allowed_values, has_only_equalities
-from queryveil.stores.reader import StoreReader, StoreTarget, in_runs
+from queryveil.stores.reader import StoreReader, StoreTarget, batched
 from queryveil.stores.registry import NO_VECTOR
 from queryveil.stores.urls import Address
 from queryveil.types import CoverText, Metric, Rows
@@ -76,7 +76,7 @@ class Reader(StoreReader):
 
     def get(self, ids: Sequence[str]) -> Rows:
         own = [id_.partition("/")[2] if self._qualified else id_ for id_ in ids]
-        queries = [self._query({"ids": {"values": some}}) for some in in_runs(own)]
+        queries = [self._query({"ids": {"values": some}}) for some in batched(own)]
         return Rows.join([self._rows(page) for query in queries for page in self._scroll(query, self._parts)])
 
     def found(self) -> dict[str, Any]:

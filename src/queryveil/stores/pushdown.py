@@ -38,12 +38,14 @@ class Dialect(Generic[T]):
     """How to write one server's filters. `equal` and `compare` give None for a test that it cannot make.
 
     Their clauses pass a list if any member does. `negate` is only for a server whose clauses pass no other row.
+    A text may spell a number in the range, so `compare` lets texts through wherever its server can be asked to.
     """
 
     equal: Callable[[str, list[Scalar]], T | None]  # a field, and the values that it may have
     all_of: Callable[[list[T]], T]  # of two or more
     any_of: Callable[[list[T]], T]
     compare: Callable[[str, str, float], T | None] = lambda name, operator, number: None
+    passes_text: Callable[[str], bool] = lambda name: False  # whether `compare` lets a field's texts through
     negate: Callable[[T], T] | None = None
 
     def translate(self, settings: StoreSettings) -> tuple[T | None, bool]:
@@ -63,11 +65,13 @@ class Dialect(Generic[T]):
                 return join(sent) if len(sent) > 1 else sent[0], all(whole for _, whole in each)
             case Not(part) if self.negate:
                 inner, whole = self._clause(part, version)
-                clause = self.negate(inner) if whole and inner is not None else None
+                # Never the whole of it, since here "not 100" also leaves out "100".
+                return (self.negate(inner) if whole and inner is not None else None), False
             case OneOf(path) if values := _sendable(condition, version):
                 clause = self.equal(path, values)
             case Range(path, sign, Value("number", number)) if "." not in path and abs(number) < 2**53:
                 clause = self.compare(path, sign, number)
+                return clause, clause is not None and not self.passes_text(path)
         return clause, clause is not None
 
 
@@ -96,14 +100,14 @@ def _sendable(test: OneOf, version: int) -> list[Scalar]:
 
 def sample_filtered(
     sample: Callable[[StoreSettings, bool], T], settings: StoreSettings
-) -> tuple[T, tuple[str, ...]]:
-    """`sample(settings, True)`, whose filter looks inside lists. If the server refuses, what works and a note."""
+) -> tuple[T, str | None]:
+    """`sample(settings, True)`, whose filter looks inside lists. If the server refuses, what works, and its error."""
     try:
-        return sample(settings, True), ()
+        return sample(settings, True), None
     except Exception as error:
         if not settings.filter or error_class(error) is not StoreError:
             raise
         if settings.layout_version < 3:  # whose rows are those that the server finds without looking in lists
-            return sample(settings, False), ()
-        note = f"The server refused the filter ({one_line(error)}), so it is applied on this machine."
-    return sample(replace(settings, filter=None), False), (note,)
+            return sample(settings, False), None
+        refusal = one_line(error)
+    return sample(replace(settings, filter=None), False), refusal

@@ -126,7 +126,7 @@ class TextReader(StoreReader):
             raise StoreError("this service has no collections or fields to choose: its URL says it all")
 
 
-def in_runs(ids: Sequence[str], size: int = 1000) -> Iterator[list[str]]:
+def batched(ids: Sequence[str], size: int = 1000) -> Iterator[list[str]]:
     """`ids` in batches of up to `size`."""
     return (list(ids[start : start + size]) for start in range(0, len(ids), size))
 

@@ -11,17 +11,12 @@ import numpy as np
 
 from queryveil.errors import StoreError, require
 from queryveil.stores.base import Costs, StoreSettings
-from queryveil.stores.detection import (
-    SAMPLE_ROWS,
-    choose_metric,
-    choose_text_field,
-    choose_vector_field,
-    known_metric,
-)
+from queryveil.stores.detection import SAMPLE_ROWS, choose_text_field, choose_vector_field
 from queryveil.stores.layouts import Layout, metadata_field
 from queryveil.stores.metadata import NODE_FIELD, exact_number, parse_object
+from queryveil.stores.metrics import choose_metric, known_metric
 from queryveil.stores.normalise import as_matrix
-from queryveil.stores.reader import StoreReader, StoreTarget, in_runs
+from queryveil.stores.reader import StoreReader, StoreTarget, batched
 from queryveil.types import Metric, Rows
 
 redis = require("redis", "redis", "A Redis store")
@@ -56,8 +51,12 @@ class Reader(StoreReader):
         target.on_close(self._client.connection_pool.disconnect)
         try:
             self._open(target.settings, target.metric)
-        except redis.AuthenticationError as error:  # a `ConnectionError`, but not one that passes
-            raise StoreError(str(error)) from None
+        except redis.AuthenticationError as error:
+            refusal = str(error)
+        else:
+            return
+        # Raised out here: with that `ConnectionError` behind it, it would be taken for one that may pass.
+        raise StoreError(refusal)
 
     def count(self) -> int | None:
         """None for an index, since only a hash itself says whether it belongs to another with the same prefix."""
@@ -77,7 +76,7 @@ class Reader(StoreReader):
     def get(self, ids: Sequence[str]) -> Rows:
         keys = [key for id_ in ids for key in (self._stem + id_, id_) if self._id(key) == id_]
         keys = [key for key in dict.fromkeys(keys) if key.startswith(tuple(self._index.prefixes))]
-        return Rows.join([self._rows(self._hashes(some)) for some in in_runs(keys, _BATCH)])
+        return Rows.join([self._rows(self._hashes(some)) for some in batched(keys, _BATCH)])
 
     def found(self) -> dict[str, Any]:
         return super().found() | {"namespace": "" if self._index_name else self._index.prefixes[0]}

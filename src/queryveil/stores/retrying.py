@@ -4,21 +4,18 @@ It connects on first use and again after a failure, waits out throttles, and che
 rows that come back, and applies the filter to them.
 """
 
-import atexit
 import os
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
+from queryveil.core.connection import Connection
 from queryveil.core.filters.matching import passing
-from queryveil.core.forks import renew_after_fork
 from queryveil.core.limits import check_vectors
 from queryveil.errors import InputError, StoreError
 from queryveil.stores.backoff import with_backoff
@@ -37,9 +34,6 @@ _CANNOT_SEARCH = (
     "this store has a scan but no search, so it can be copied but not searched live: fit it with no guard"
 )
 
-_open_backends: WeakSet["RetryingBackend"] = WeakSet()
-_inherited: list[StoreReader] = []  # a parent process's: collecting one could close the parent's connections
-
 
 class RetryingBackend(Backend):
     """`connect` opens a reader, and `reporting` turns what that raises into a `StoreError`.
@@ -55,15 +49,12 @@ class RetryingBackend(Backend):
         before_send: Callable[[], None] = lambda: None,
         metric: Metric | None = None,
     ) -> None:
-        self._connect, self._reporting = connect, reporting
+        self._connection, self._reporting = Connection(connect), reporting
         self._before_send, self._metric = before_send, metric
         self._filter = settings.filter if settings.layout_version >= 3 else None
         self._version_field = settings.version_field
         self._filtered_out: int | None = None  # of the rows that the server gave in the last whole reading
         self._discard: Callable[[Rows], object] = len
-        self._reader: StoreReader | None = None
-        renew_after_fork(self)
-        _open_backends.add(self)
 
     def describe(self) -> StoreInfo:
         info = self._wait_for(lambda reader: reader.describe())
@@ -158,44 +149,25 @@ class RetryingBackend(Backend):
     # Connecting and retrying
 
     def connect(self) -> StoreReader:
-        # Connecting outside the lock keeps threads from queueing for a time-out each on a dead store.
-        opened = self._reader or self._connect()
-        with self._lock:
-            reader = self._reader = self._reader or opened
-        if reader is not opened:
-            opened.close()
+        reader = self._connection.open()
         self.costs, self.searchable = reader.costs, reader.searchable
         self.filters_locally = bool(self._filter) and not reader.filters_exactly
         return reader
 
     def close(self) -> None:
-        self._disconnect(self._reader)
-
-    def renew(self) -> None:
-        """In a forked child: the reader is the parent's, and so is any thread that held the lock."""
-        if self._reader is not None:
-            _inherited.append(self._reader)
-        self._reader, self._lock = None, threading.Lock()
-
-    def _disconnect(self, reader: StoreReader | None) -> None:
-        with self._lock:
-            if reader is None or reader is not self._reader:
-                return
-            self._reader = None
-        with suppress(Exception):
-            reader.close()
+        self._connection.close()
 
     def _ask(self, request: Callable[[StoreReader], T]) -> T:
         """The answer to `request`. It is sent once more, unchanged, if the connection turns out to be lost."""
         with self._reporting():
-            if (reader := self._reader) is not None:
+            if (reader := self._connection.held) is not None:
                 try:
                     if reader.is_current():
                         return request(reader)
                 except Exception as error:
                     if not (reader.reconnects and self._is_lost(reader, error)):
                         raise
-                self._disconnect(reader)
+                self._connection.drop(reader)
             return request(self.connect())
 
     def _wait_for(self, request: Callable[[StoreReader], T]) -> T:
@@ -203,7 +175,7 @@ class RetryingBackend(Backend):
 
     def _is_lost(self, reader: StoreReader, error: Exception) -> bool:
         kind = error_class(error)
-        closed_meanwhile = reader is not self._reader and not isinstance(error, StoreError)
+        closed_meanwhile = reader is not self._connection.held and not isinstance(error, StoreError)
         return kind is StaleConnection or (
             kind is StoreError and (closed_meanwhile or reader.is_stale(error))
         )
@@ -247,7 +219,7 @@ class RetryingBackend(Backend):
                     f"{self._metric}: run fit again"
                 )
         except StoreError:
-            self._disconnect(reader)  # so that the next search sees if the collection has been put right
+            self._connection.drop(reader)  # so that the next search sees if it has been put right
             raise
 
     def _reply(self, reader: StoreReader, rows: Rows) -> Rows:
@@ -306,10 +278,3 @@ def _as_rows(pairs: Versions) -> Rows:
 
 def _as_versions(rows: Rows) -> Versions:
     return list(zip(rows.ids, rows.versions or [], strict=True))
-
-
-@atexit.register
-def _close_all() -> None:
-    """A pool's threads can no longer be stopped once the interpreter is shutting down."""
-    for backend in list(_open_backends):
-        backend.close()

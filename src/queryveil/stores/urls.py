@@ -96,6 +96,10 @@ def parse_url(url: str) -> Address:
 
     authority, slash, tail = rest.partition("/")
     login, _, rest = authority.rpartition("@")
+    if re.search(r"\?[\w.-]+=", login):  # the @ is in an option, or the ? is in a password
+        raise InputError(
+            "the store's URL can be read in two ways: percent-encode any @ or ? in a password or an option"
+        )
     location, _, query = (rest + slash + tail).partition("?")
     hosts = location.partition("/")[0]
     if "@" in location or not _HOSTS.fullmatch(hosts) or (not hosts and not kind.has_users):

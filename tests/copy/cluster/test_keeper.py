@@ -86,6 +86,11 @@ def test_the_providers_own_server_is_refused_under_any_name(engine, name, reques
     assert Cluster(server.url).engine.tables() == tables and not (tmp_path / "new").exists()
 
 
+def test_a_sync_refuses_another_store_that_is_on_the_clusters_server(folder, url):
+    with pytest.raises(InputError, match="provider's own store"):
+        queryveil.sync(folder, url)
+
+
 @pytest.mark.parametrize(
     ("store", "cluster", "how"),
     [

@@ -10,6 +10,7 @@ import queryveil
 from benchmarks.entroguard.baselines import at_bound
 from queryveil import Client
 from queryveil.core.similarity import unit
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.errors import InputError
 from queryveil.live.entroguard import training as stages
 from queryveil.live.entroguard.fitting import MAX_TEXTS, fit_entroguard
@@ -19,7 +20,6 @@ from queryveil.models.encoders import Encoder
 from queryveil.models.inverters.decoding import TeacherForced
 from queryveil.modes import load_profile
 from queryveil.snapshot import Snapshot
-from queryveil.snapshot.synthetic import synthetic_queries
 
 QUERIES = ["what helps with heartburn at night", "how is gout treated", "what brings on a migraine"]
 

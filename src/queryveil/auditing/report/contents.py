@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import computed_field
 
-from queryveil.auditing.findings import Finding, Frozen, Gate, Outcome
+from queryveil.auditing.findings import Finding, Frozen, LeakGate, Outcome
 from queryveil.auditing.remedies import Remedy
 from queryveil.auditing.report.sentences import (
     COPY_RISK,
@@ -136,13 +136,13 @@ class Report(Frozen):
     def __repr__(self) -> str:
         return f"<Report: worst leak {self.worst_leak}>"  # the default would show the queries
 
-    def _gates(self) -> list[Gate]:
+    def _gates(self) -> list[LeakGate]:
         gates = []
         if self.max_leak is not None:
             inconclusive = [name for name, leak in self.leaks.items() if leak is None]
-            gates.append(Gate(self.max_leak, self.worst_leak, inconclusive=inconclusive))
+            gates.append(LeakGate(self.max_leak, self.worst_leak, inconclusive=inconclusive))
         if self.max_session_leak is not None:
-            gates.append(Gate(self.max_session_leak, self.worst_session_leak, on_sessions=True))
+            gates.append(LeakGate(self.max_session_leak, self.worst_session_leak, on_sessions=True))
         return gates
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from queryveil.auditing.findings import EXPOSED, Finding, Gate, Level, exposures
+from queryveil.auditing.findings import EXPOSED, Finding, LeakGate, Level, exposures
 from queryveil.auditing.remedies import Remedy
 from queryveil.auditing.sessions import SessionLeak, worst_leak
 from queryveil.auditing.traffic import Traffic
@@ -46,7 +46,7 @@ def on_findings(findings: Sequence[Finding]) -> list[str]:
     return sentences
 
 
-def on_gate(gate: Gate) -> str:
+def on_gate(gate: LeakGate) -> str:
     if gate.leak is None and gate.on_sessions:
         why = "no name or number was found in any session, so its leak is unknown"
     elif gate.leak is None:

@@ -44,6 +44,9 @@ class ClusterKeeper(Keeper):
         if log.cluster.address.secrets:
             disclose(f"The cluster's password is not saved. To search or sync, set {PASSWORD_VARIABLE}.")
 
+    def check_provider(self, store_url: str) -> None:
+        refuse_the_providers(self._log.cluster, store_url)
+
     def wording(self) -> Wording:
         url, unencrypted = self.profile.copy.cluster, self.profile.key is not None
         return Wording(

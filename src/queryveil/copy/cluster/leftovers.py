@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from queryveil.copy.cluster.commits import Log
 from queryveil.copy.cluster.connection import Cluster
-from queryveil.core.files import replacing, take_after
+from queryveil.core.files import inherit_permissions, replacing
 from queryveil.core.keys import find_key
 from queryveil.core.progress import disclose
 from queryveil.core.sealing import seal, unseal
@@ -28,7 +28,7 @@ def note(folder: Path, url: str, name: str) -> None:
     path = folder / f"{_PREFIX}{name}"
     with replacing(path) as scratch:
         scratch.write_bytes(seal(json.dumps([url, folder.stat().st_ino]).encode(), find_key(), path.name))
-        take_after(scratch, folder)
+        inherit_permissions(scratch, folder)
 
 
 def note_replaced(previous: "PreviousProfile | None") -> None:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from queryveil.copy.cluster.commits import Log
 from queryveil.copy.cluster.connection import Unreachable, Unusable
-from queryveil.copy.cluster.view import Part, View
+from queryveil.copy.cluster.view import Selection, View
 from queryveil.copy.search import check_age
 from queryveil.core.filters.conditions import Condition
 from queryveil.core.filters.schema import Kinds, KnownFields
@@ -102,9 +102,8 @@ class _Candidates:
 
     def __init__(self, source: ClusterCopy, depth: int, scope: Condition | None) -> None:
         self._source, self._depth, self._scope = source, depth, scope
-        self._last: tuple[View, Condition | None, Part] | None = (
-            None  # the queries of a batch share one filter
-        )
+        # The queries of a batch share one filter.
+        self._last: tuple[View, Condition | None, Selection] | None = None
 
     def score(self, query: Encoded, where: Condition | None, *, words: bool) -> Scored:
         def read(view: View) -> Scored:

@@ -29,7 +29,7 @@ _MOST_REMEMBERED = 1000
 _RECOUNT_AFTER, _QUICK_SECONDS = 50, 0.05  # times as long as counting took, beyond a quick count
 
 
-class Part(NamedTuple):
+class Selection(NamedTuple):
     """The rows in view that pass `condition`."""
 
     condition: Condition | None
@@ -43,8 +43,8 @@ class View:
 
     def __init__(self, log: Log, commit: Commit) -> None:
         self.commit, self.table, self._cluster = commit, log.table(commit.table), log.cluster
-        self._whole = Part(None, commit.in_view, commit.rows, commit.length / max(1, commit.rows))
-        self._scopes: dict[bytes, Part] = {}
+        self._whole = Selection(None, commit.in_view, commit.rows, commit.length / max(1, commit.rows))
+        self._scopes: dict[bytes, Selection] = {}
         self._kinds: dict[tuple[bytes, str], Kinds] = {}
         self._recount = 0.0
 
@@ -55,7 +55,7 @@ class View:
                 raise self._cluster.damaged(f"it has {found:,} of its {self.commit.rows:,} rows")
             self._recount = began + _RECOUNT_AFTER * (time.monotonic() - began - _QUICK_SECONDS)
 
-    def within(self, scope: Condition | None) -> Part:
+    def within(self, scope: Condition | None) -> Selection:
         if scope is None:
             return self._whole
         if (part := self._scopes.get(name := digest(scope))) is None:
@@ -63,15 +63,15 @@ class View:
             bits = (every(clause, length_bit(bit)) for bit in range(self.commit.longest.bit_length()))
             rows, *counts = self._count(clause, *bits)
             length = sum(count << bit for bit, count in enumerate(counts))
-            part = _remember(self._scopes, name, Part(scope, clause, rows, length / max(1, rows)))
+            part = _remember(self._scopes, name, Selection(scope, clause, rows, length / max(1, rows)))
         return part
 
-    def passing(self, scope: Condition | None, where: Condition | None) -> Part:
+    def passing(self, scope: Condition | None, where: Condition | None) -> Selection:
         part = self.within(scope)
         if where is None or where is scope:
             return part
         clause = self._narrowed(part.clause, where)
-        return Part(both(scope, where), clause, self._count(clause)[0])
+        return Selection(both(scope, where), clause, self._count(clause)[0])
 
     def kinds(self, scope: Condition | None, path: str) -> Kinds | None:
         """Each row that is fetched shows at least one more."""
@@ -89,7 +89,7 @@ class View:
             self._kinds, name, frozenset(filter(None, map(wanted.get, seen))).union(untagged or ())
         )
 
-    def score(self, query: Encoded, scope: Part, passing: Part, depth: int, words: bool) -> Scored:
+    def score(self, query: Encoded, scope: Selection, passing: Selection, depth: int, words: bool) -> Scored:
         """As a copy of the rows in `scope` alone would score them."""
         commit = self.commit
         vector = query.local if commit.reembedded else query.exact
@@ -123,7 +123,7 @@ class View:
             [found.ids[at] for at in best],
         )
 
-    def _nearest(self, vector: Vector, among: Part, depth: int) -> list[Record]:
+    def _nearest(self, vector: Vector, among: Selection, depth: int) -> list[Record]:
         """An index may give up before it has found enough rows that pass a filter."""
         if not among.rows:
             return []
@@ -163,7 +163,7 @@ def _fields(rows: Sequence[Row]) -> Fields:
     return Fields.of([row.fields() for row in rows])
 
 
-def _bm25(rows: Sequence[Row], wanted: list[int], frequencies: Vector, scope: Part) -> Vector:
+def _bm25(rows: Sequence[Row], wanted: list[int], frequencies: Vector, scope: Selection) -> Vector:
     counts = np.zeros((len(rows), len(wanted)), np.float32)
     for at, row in enumerate(rows if wanted else ()):
         own, asked = (row.counts["word"][:, None] == wanted).nonzero()

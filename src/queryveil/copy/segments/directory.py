@@ -24,7 +24,7 @@ from queryveil.copy.segments.commit import Commit
 from queryveil.copy.segments.generation import Generation
 from queryveil.copy.segments.rows import compress_numbers, decompress_numbers
 from queryveil.copy.segments.segment import Segment
-from queryveil.core.files import Watch, flush, replacing, revision, take_after
+from queryveil.core.files import Watch, flush, inherit_permissions, replacing, revision
 from queryveil.core.keys import Key
 from queryveil.core.sealing import SealedFile, seal, unseal
 from queryveil.errors import ProfileError, one_line
@@ -157,14 +157,14 @@ class Directory:
         with self._writing():
             if not self.folder.is_dir():
                 self.folder.mkdir(mode=0o700)
-                take_after(self.folder, self.profile, 0o700)
+                inherit_permissions(self.folder, self.profile, 0o700)
 
     def _write(self, path: Path, content: bytes) -> None:
         self._make_folder()
         with self._writing():
             with replacing(path) as scratch:
                 scratch.write_bytes(seal(content, self.key, path.name))
-                take_after(scratch, self.folder)
+                inherit_permissions(scratch, self.folder)
             flush(self.folder)
 
     @contextmanager

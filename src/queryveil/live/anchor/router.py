@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from queryveil.core.numpy_lock import NUMPY_LOCK
 from queryveil.core.similarity import standardised, top
 from queryveil.core.sparse import spans
-from queryveil.core.turns import IN_TURN
 from queryveil.core.words import RULES, term_keys, terms
 from queryveil.types import Indices, Matrix, Vector
 
@@ -37,7 +37,7 @@ class Router:
     rules: int = RULES  # of `core.words`
 
     def route(self, text: str, vector: Vector, table: Matrix) -> int:
-        with IN_TURN:
+        with NUMPY_LOCK:
             rows, weights = self.likely_answers(text, vector)
             positions, lengths = spans(self.cover_starts, rows)
         if not len(positions):

@@ -16,12 +16,12 @@ from queryveil.core.limits import MAX_BITS
 from queryveil.core.progress import track
 from queryveil.core.similarity import nearest, top, unit
 from queryveil.core.sparse import Sparse, spans
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.core.term_counts import TermCounts
 from queryveil.live.anchor.sketch import MOST_REPLY_ROWS, Sketch, Space, k_means
 from queryveil.live.guards import AnchorGuard
 from queryveil.models.encoders import embed_public
 from queryveil.snapshot import Snapshot
-from queryveil.snapshot.synthetic import synthetic_queries
 from queryveil.types import CoverText, Embedder, Indices, Matrix, Rows, Vector
 
 Table: TypeAlias = Matrix | Sequence[CoverText]

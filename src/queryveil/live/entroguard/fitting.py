@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.errors import require
 from queryveil.fitting.previous import PreviousProfile
 from queryveil.fitting.settings import FitSettings
@@ -10,7 +11,6 @@ from queryveil.live.entroguard.bound import DEFAULT_RHO, check_bound
 from queryveil.live.entroguard.guard import EntroGuard
 from queryveil.live.fitting import FittedGuard, GuardFitting
 from queryveil.live.noise import DEFAULT_EPSILON
-from queryveil.snapshot.synthetic import synthetic_queries
 from queryveil.types import Embedder
 
 MAX_TEXTS = 30_000

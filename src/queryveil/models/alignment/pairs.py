@@ -12,13 +12,13 @@ from functools import cached_property
 import numpy as np
 
 from queryveil.core.similarity import nearest, unit
+from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.core.words import STOP_WORDS, stems, terms, words
 from queryveil.errors import InputError
 from queryveil.models.alignment import Alignment
 from queryveil.models.alignment.settings import AlignOptions
 from queryveil.models.encoders import embed_public
 from queryveil.snapshot import Snapshot
-from queryveil.snapshot.synthetic import synthetic_queries
 from queryveil.types import Embedder, Indices, Matrix, Metric, Role
 
 QUERIES = 500

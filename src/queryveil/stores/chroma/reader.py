@@ -9,11 +9,12 @@ from typing import Any
 from queryveil.errors import StoreError, require
 from queryveil.stores.backoff import with_backoff
 from queryveil.stores.base import Costs, Scalar, StoreSettings
-from queryveil.stores.detection import CHROMA_DOCUMENT, SAMPLE_ROWS, choose_text_field, known_metric, listed
+from queryveil.stores.detection import CHROMA_DOCUMENT, SAMPLE_ROWS, choose_text_field, listed
 from queryveil.stores.faults import error_class
 from queryveil.stores.layouts import MARKER, Layout, has_json_text, is_plain, no_collection, retired_name
+from queryveil.stores.metrics import known_metric
 from queryveil.stores.pushdown import Dialect, sample_filtered
-from queryveil.stores.reader import StoreReader, StoreTarget, in_runs
+from queryveil.stores.reader import StoreReader, StoreTarget, batched
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -112,15 +113,15 @@ class Reader(StoreReader):
         self._where: Any = None
         is_text = settings.filter and has_json_text(_records(self._sample(), with_documents=False))
         if is_text and settings.layout_version >= 3:
-            sample, cautions = self._sample(), tuple[str, ...]()
+            sample, refusal = self._sample(), None
         else:
-            sample, cautions = sample_filtered(self._filtered_sample, settings)
-            self.filters_exactly &= not cautions
+            sample, refusal = sample_filtered(self._filtered_sample, settings)
+            self.filters_exactly &= refusal is None
         records = _records(sample, with_documents=settings.text_field in (None, CHROMA_DOCUMENT))
         is_declared = settings.text_field == CHROMA_DOCUMENT or not (records or settings.text_field)
         declared = [CHROMA_DOCUMENT] if is_declared else []
         text = choose_text_field(settings.text_field, declared, records, by_name=settings.layout_version == 1)
-        self._layout = Layout("Chroma's id", text, "the embedding", None, cautions=cautions)
+        self._layout = Layout("Chroma's id", text, "", None, filter_refusal=refusal)
 
     def count(self) -> int:
         if self._where is None:
@@ -157,7 +158,7 @@ class Reader(StoreReader):
         return self._api._get(self._id, where=self._where, **arguments, **self._scope)
 
     def _fetched(self, ids: Sequence[str]) -> Iterator[Rows]:
-        for some in in_runs(ids, self._connection.batch):
+        for some in batched(ids, self._connection.batch):
             yield self._rows(with_backoff(partial(self._get, ids=some, include=_EVERYTHING)))
 
     def _pages(self, include: list[str]) -> Iterator[dict[str, list[Any]]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from queryveil.stores.chroma.reader import SPACES, ChromaApi
 from queryveil.stores.layouts import MARKER
-from queryveil.stores.reader import in_runs
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import Contents, RowTuple, SwappingWriter, flatten
 
@@ -47,7 +47,7 @@ class Writer(SwappingWriter):
             self._api._upsert(found, ids, vectors, metadata, texts, **scope)
 
         self._write(found, contents, upsert)
-        for ids in in_runs(removed, self._connection.batch):
+        for ids in batched(removed, self._connection.batch):
             self._api._delete(found, ids, **self._scope)
 
     def rename(self, name: str, new_name: str) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from queryveil.stores.detection import known_metric
 from queryveil.stores.frameworks.base import FrameworkStore, Record
+from queryveil.stores.metrics import known_metric
 from queryveil.types import Metric
 
 _PAGE = 256

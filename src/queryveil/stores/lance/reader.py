@@ -9,17 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from queryveil.stores.detection import (
-    SAMPLE_ROWS,
-    choose_metric,
-    choose_text_field,
-    choose_vector_field,
-    dotted,
-)
+from queryveil.stores.detection import SAMPLE_ROWS, choose_text_field, choose_vector_field, dotted
 from queryveil.stores.lance.columns import Columns
 from queryveil.stores.lance.opening import is_folder, open_table, own_metric, table_names
 from queryveil.stores.layouts import Layout, metadata_field, no_collection
 from queryveil.stores.metadata import NODE_FIELD
+from queryveil.stores.metrics import choose_metric
 from queryveil.stores.reader import StoreReader, StoreTarget
 from queryveil.types import Rows, Vector
 

@@ -12,7 +12,7 @@ from queryveil.errors import StoreError
 from queryveil.stores.detection import listed
 from queryveil.stores.lance.opening import connect, open_table, own_metric
 from queryveil.stores.layouts import MARKER
-from queryveil.stores.reader import in_runs
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents, pack_long_integers
 from queryveil.types import Metric
@@ -59,7 +59,7 @@ class Writer(CollectionWriter):
             table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(
                 _arrow(contents)
             )
-        for ids in in_runs(removed, 10_000):
+        for ids in batched(removed, 10_000):
             quoted = ", ".join("'" + id_.replace("'", "''") + "'" for id_ in ids)
             table.delete(f"id IN ({quoted})")
         if not any(index.columns == ["vector"] for index in table.list_indices()):

@@ -13,13 +13,7 @@ import numpy as np
 from queryveil.errors import StoreError, require
 from queryveil.stores.backoff import with_backoff
 from queryveil.stores.base import Costs, Scalar, StoreSettings
-from queryveil.stores.detection import (
-    SAMPLE_ROWS,
-    check_scores,
-    choose_text_field,
-    choose_vector_field,
-    known_metric,
-)
+from queryveil.stores.detection import SAMPLE_ROWS, choose_text_field, choose_vector_field
 from queryveil.stores.faults import StoreThrottle
 from queryveil.stores.layouts import (
     ID_FIELD,
@@ -29,8 +23,9 @@ from queryveil.stores.layouts import (
     no_collection,
     retired_name,
 )
+from queryveil.stores.metrics import check_scores, known_metric
 from queryveil.stores.pushdown import SIGNS, Dialect, sample_filtered
-from queryveil.stores.reader import StoreReader, StoreTarget, in_runs
+from queryveil.stores.reader import StoreReader, StoreTarget, batched
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -123,7 +118,7 @@ class Reader(StoreReader):
             yield replace(self._rows(entities), vectors=None)
 
     def get(self, ids: Sequence[str]) -> Rows:
-        return Rows.join([self._fetched(some) for some in in_runs(ids, _SCAN_BATCH)])
+        return Rows.join([self._fetched(some) for some in batched(ids, _SCAN_BATCH)])
 
     def is_stale(self, error: Exception) -> bool:
         return any(sign in str(error).lower() for sign in _REPLACED)
@@ -214,10 +209,10 @@ class Reader(StoreReader):
         given = settings.text_field or ("text" if self._key == ID_FIELD else None)
         self._filter = ""
         self._has_json_text = bool(settings.filter) and has_json_text(self._sample())
-        sample, cautions = sample_filtered(self._filtered_sample, settings)
-        self.filters_exactly &= not cautions
+        sample, refusal = sample_filtered(self._filtered_sample, settings)
+        self.filters_exactly &= refusal is None
         text = choose_text_field(given, strings, sample, by_name=settings.layout_version == 1)
-        self._layout = Layout(self._key, text, self._vector, self._metadata, cautions=cautions)
+        self._layout = Layout(self._key, text, self._vector, self._metadata, filter_refusal=refusal)
 
     def _sample(self) -> list[dict[str, Any]]:
         found = self._call("query", filter=self._filter, limit=SAMPLE_ROWS, output_fields=self._output[1:])

@@ -9,7 +9,7 @@ from queryveil.core.progress import say
 from queryveil.errors import StoreError
 from queryveil.stores.layouts import ID_FIELD
 from queryveil.stores.milvus.reader import METRICS, connect, pymilvus
-from queryveil.stores.reader import in_runs
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import Contents, RowTuple, SwappingWriter, pack_long_integers
 
@@ -66,7 +66,7 @@ class Writer(SwappingWriter):
         self.restore_name()
         client, name, timeout = self._client, self.name, self._timeout
         contents.write(partial(self._send, client.upsert, name, name, self._partitions(name)))
-        for ids in in_runs(removed):
+        for ids in batched(removed):
             client.delete(name, filter=_among(ids), timeout=timeout)
 
     def _partitions(self, name: str) -> list[str]:

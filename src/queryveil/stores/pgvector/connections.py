@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, Self, TypeAlias
 
 from queryveil.errors import StoreError, require
-from queryveil.stores.faults import StaleConnection, StoreFault, StoreThrottle
+from queryveil.stores.faults import StaleConnection, StoreThrottle, TransientStoreError
 from queryveil.stores.urls import Address
 
 require("psycopg", "pgvector", "A PostgreSQL store")
@@ -36,8 +36,8 @@ _FAILURES: dict[bytes | None, type[StoreError]] = {
     b"42703": StaleConnection,  # a column is gone
     b"57P01": StaleConnection,  # the server is shutting down
     b"57P05": StaleConnection,  # the server closed an idle connection
-    b"57014": StoreFault,  # the statement timed out
-    b"40001": StoreFault,  # a replica cancelled it
+    b"57014": TransientStoreError,  # the statement timed out
+    b"40001": TransientStoreError,  # a replica cancelled it
     b"53300": StoreThrottle,  # too many connections
 }
 
@@ -83,7 +83,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
             selector.modify(libpq.socket, event)
             left = deadline - monotonic()
             if left <= 0 or not selector.select(left):
-                raise StoreFault(f"timed out after {seconds:g} s")
+                raise TransientStoreError(f"timed out after {seconds:g} s")
 
         try:
             selector.register(libpq.socket, selectors.EVENT_READ)
@@ -146,7 +146,9 @@ class Pool(ConnectionPool[PipelinedConnection]):
         try:
             connection = self.getconn()
         except PoolTimeout:
-            raise StoreFault(f"timed out after {self.timeout:g} s waiting for a connection") from None
+            raise TransientStoreError(
+                f"timed out after {self.timeout:g} s waiting for a connection"
+            ) from None
         try:
             yield connection
         except BaseException:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from queryveil.errors import StoreError
-from queryveil.stores.layouts import MADE_ID, MADE_IDS
+from queryveil.stores.layouts import MADE_ID
 from queryveil.stores.pgvector.catalogue import TableInfo
 from queryveil.stores.pgvector.connections import Statement, identifier
 
@@ -55,7 +55,9 @@ class IdColumns:
     def description(self) -> str:
         if len(self.columns) > 1:
             return f"({', '.join(self.columns)}), as a JSON array"
-        return self.columns[0] if self.columns else MADE_IDS
+        return (
+            self.columns[0] if self.columns else "a digest of the row, as there is no key or column named id"
+        )
 
     def expression(self, digest: str) -> str:
         """SQL for a row's id, given SQL for its digest."""

@@ -8,9 +8,10 @@ from statistics import mode
 from typing import Any
 
 from queryveil.stores.base import Costs, StoreSettings, Versions
-from queryveil.stores.detection import SAMPLE_ROWS, choose_metric
+from queryveil.stores.detection import SAMPLE_ROWS
 from queryveil.stores.faults import StaleConnection
 from queryveil.stores.layouts import MARKER, Layout
+from queryveil.stores.metrics import choose_metric
 from queryveil.stores.pgvector.catalogue import find_table
 from queryveil.stores.pgvector.connections import Columns, Pool, Statement, identifier
 from queryveil.stores.pgvector.selection import Selection

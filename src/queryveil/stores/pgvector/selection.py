@@ -46,7 +46,9 @@ class Selection:
         sample = [] if given in strings else self._sample(pool)
         text = choose_text_field(given, strings, sample, by_name=settings.layout_version == 1)
         left_out = tuple(table.of_type(*_BINARY))
-        self.layout = Layout(self.key.description, text, vector, self._json, left_out=left_out)
+        self.layout = Layout(
+            self.key.description, text, vector, self._json, has_ids=bool(self.key.columns), left_out=left_out
+        )
 
         # The text is most of a row, and is read fastest as it is, and not inside JSON.
         self._text = text.path[0] if len(text.path) == 1 else None

@@ -28,6 +28,7 @@ class Where:
         return Dialect[str](
             equal=self._equal if settings.layout_version >= 3 else self._equal_once_cast,
             compare=self._compare,
+            passes_text=lambda name: not self._is_number_column(name),
             all_of=lambda parts: f"({' AND '.join(parts)})",
             any_of=_any_of,
             negate=lambda part: f"({part} IS NOT TRUE)",
@@ -52,13 +53,17 @@ class Where:
 
     def _compare(self, name: str, operator: str, number: float) -> str | None:
         test = f"{SIGNS[operator]} {number!r}"
+        if self._is_number_column(name):
+            return f"({identifier(name)} {test})"
+        passes = f'? (@ {test} || @.type() == "string")'
         if name in self.columns:
-            if self.table.columns[name]["type"] in _NUMBERS:
-                return f"({identifier(name)} {test})"
-            return f"(to_jsonb({identifier(name)}) @? {literal(f'$ ? (@ {test})')})"
+            return f"(to_jsonb({identifier(name)}) @? {literal(f'$[*] {passes}')})"
         if not (self._looks_inside(name) and self.metadata):
             return None
-        return f"({identifier(self.metadata)}::jsonb @? {literal(f'$.{json.dumps(name)} ? (@ {test})')})"
+        return f"({identifier(self.metadata)}::jsonb @? {literal(f'$.{json.dumps(name)}[*] {passes}')})"
+
+    def _is_number_column(self, name: str) -> bool:
+        return name in self.columns and self.table.columns[name]["type"] in _NUMBERS
 
     def _equal_once_cast(self, name: str, values: list[Scalar]) -> str:
         """Layout versions 1 and 2, in which PostgreSQL reads each value as the column's type."""

@@ -16,7 +16,7 @@ from queryveil.stores.layouts import MARKER
 from queryveil.stores.pgvector.catalogue import find_table, split_name
 from queryveil.stores.pgvector.connections import Pool, connect, identifier, literal
 from queryveil.stores.pgvector.reader import OPERATOR_CLASSES, comment_for, encode_vector
-from queryveil.stores.reader import in_runs
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents
 
@@ -82,7 +82,7 @@ class Writer(CollectionWriter):
         with self._writing():
             self._receive(contents)
             self._merge()
-            for ids in in_runs(removed):
+            for ids in batched(removed):
                 self._run(f"DELETE FROM {self._table} WHERE id IN ({', '.join(map(literal, ids))})")
 
     def close(self) -> None:

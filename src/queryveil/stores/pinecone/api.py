@@ -14,8 +14,8 @@ import numpy as np
 from queryveil.errors import StoreError, require
 from queryveil.stores.backoff import with_backoff
 from queryveil.stores.base import DEFAULT_COLLECTION
-from queryveil.stores.detection import known_metric
-from queryveil.stores.reader import in_runs
+from queryveil.stores.metrics import known_metric
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.types import Metric
 
@@ -110,7 +110,7 @@ class PineconeApi:
             yield [each["id"] for each in page.get("vectors", [])]
 
     def fetch(self, namespace: str, ids: list[str]) -> Iterator[list[Record]]:
-        for some in in_runs(ids, max(1, min(PAGE, _IDS_IN_A_URL // max(map(len, ids), default=1)))):
+        for some in batched(ids, max(1, min(PAGE, _IDS_IN_A_URL // max(map(len, ids), default=1)))):
             found = with_backoff(partial(self.ask, "GET", "vectors/fetch", ids=some, namespace=namespace))
             yield [record for _, record in sorted(found.get("vectors", {}).items())]
 

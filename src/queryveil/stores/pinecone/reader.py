@@ -8,8 +8,9 @@ from typing import Any
 
 from queryveil.core.filters.matching import matches
 from queryveil.stores.base import Costs, Scalar
-from queryveil.stores.detection import SAMPLE_ROWS, check_scores, choose_text_field
+from queryveil.stores.detection import SAMPLE_ROWS, choose_text_field
 from queryveil.stores.layouts import Layout, has_json_text, is_plain, no_collection
+from queryveil.stores.metrics import check_scores
 from queryveil.stores.pinecone.api import (
     DEFAULT_NAMESPACES,
     MAX_ID_CHARACTERS,
@@ -48,7 +49,7 @@ class Reader(StoreReader):
         self._namespace = namespace
         sample = api.sample(namespace, 1, SAMPLE_ROWS)
         text = choose_text_field(settings.text_field, [], sample, by_name=settings.layout_version == 1)
-        self._layout = Layout("Pinecone's id", text, "the values", None)
+        self._layout = Layout("Pinecone's id", text, "", None)
         self._settings, self._where = settings, None
         if settings.layout_version < 3 or not has_json_text(sample):
             self._where, self.filters_exactly = Dialect[Any](

@@ -10,7 +10,7 @@ from queryveil.errors import StoreError
 from queryveil.stores.backoff import with_backoff
 from queryveil.stores.metadata import PACKED
 from queryveil.stores.pinecone.api import MAX_ID_CHARACTERS, PineconeApi, metadata_of
-from queryveil.stores.reader import in_runs
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents, RowTuple, flatten
 
@@ -42,7 +42,7 @@ class Writer(CollectionWriter):
             if any(PACKED not in metadata_of(each) for each in found):
                 raise StoreError("the namespace also holds rows that queryveil index did not write")
         contents.write(self._upsert)
-        for ids in in_runs(removed, _DELETE_BATCH):
+        for ids in batched(removed, _DELETE_BATCH):
             self._write("vectors/delete", ids=ids)
 
     def close(self) -> None:

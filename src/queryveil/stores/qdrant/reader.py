@@ -1,6 +1,7 @@
 """Reading a Qdrant collection, over HTTP."""
 
 import math
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -8,14 +9,7 @@ from typing import Any
 from queryveil.errors import StoreError, require
 from queryveil.stores.backoff import with_backoff
 from queryveil.stores.base import Costs, Scalar, StoreSettings
-from queryveil.stores.detection import (
-    SAMPLE_ROWS,
-    check_scores,
-    choose_text_field,
-    choose_vector_field,
-    dotted,
-    known_metric,
-)
+from queryveil.stores.detection import SAMPLE_ROWS, choose_text_field, choose_vector_field, dotted
 from queryveil.stores.layouts import (
     ID_FIELD,
     UUID,
@@ -25,8 +19,9 @@ from queryveil.stores.layouts import (
     no_collection,
     objects_in,
 )
+from queryveil.stores.metrics import check_scores, known_metric
 from queryveil.stores.pushdown import Dialect
-from queryveil.stores.reader import StoreReader, StoreTarget, in_runs
+from queryveil.stores.reader import StoreReader, StoreTarget, batched
 from queryveil.stores.urls import Address
 from queryveil.types import Metric, Rows, Vector
 
@@ -103,7 +98,8 @@ class Reader(StoreReader):
             keys = partial(self._keys, settings.layout_version, sample, indexed)
             clause, self.filters_exactly = Dialect[Any](
                 equal=lambda name, values: _any_key(keys(name), [_equal(value) for value in values]),
-                compare=lambda name, sign, number: _any_key(keys(name), [{"range": {sign[1:]: number}}]),
+                compare=lambda name, sign, number: _in_range(keys(name), {sign[1:]: number}),
+                passes_text=lambda name: True,
                 all_of=lambda parts: models.Filter(must=parts),
                 any_of=lambda parts: models.Filter(should=parts),
             ).translate(settings)
@@ -141,7 +137,7 @@ class Reader(StoreReader):
         if not self._may_look_up:
             return None
         batches: list[Rows] = []
-        for some in in_runs(ids, self.costs.batch_rows):
+        for some in batched(ids, self.costs.batch_rows):
             among = [
                 models.HasIdCondition(has_id=[each for each in map(_point_id, some) if each is not None])
             ]
@@ -156,7 +152,7 @@ class Reader(StoreReader):
         return Rows.join(batches)
 
     def found(self) -> dict[str, Any]:
-        return super().found() | {"vector_field": self._vector, "id_fields": self._id_fields}
+        return super().found() | {"id_fields": self._id_fields}
 
     def _keys(
         self, version: int, sample: list[dict[str, Any]], indexed: Collection[str] | None, name: str
@@ -232,7 +228,7 @@ def _find_layout(
     fields = ["id"] if is_haystacks else [ID_FIELD] if is_ours else []
     fields = fields if settings.id_fields is None else settings.id_fields
     named, field = (fields[0], fields[0]) if fields else ("the point's id", ID_FIELD)
-    return Layout(named, text, vector or "the only vector", metadata, id_field=field), fields[:1]
+    return Layout(named, text, vector, metadata, id_field=field), fields[:1]
 
 
 def _point_id(id_: str) -> int | str | None:
@@ -246,6 +242,20 @@ def _equal(value: Scalar) -> dict[str, Any]:
     if isinstance(value, str | bool) or (isinstance(value, int) and abs(value) >= 2**53):
         return {"match": models.MatchValue(value=value)}
     return {"range": {"gte": value, "lte": value}}
+
+
+def _in_range(keys: list[str], bounds: dict[str, float]) -> Any:
+    """Or there, and no number."""
+    no_number = [
+        models.Filter(
+            must_not=[
+                models.FieldCondition(key=key, range=models.Range(gte=-sys.float_info.max)),
+                models.IsEmptyCondition(is_empty=models.PayloadField(key=key)),
+            ]
+        )
+        for key in keys
+    ]
+    return models.Filter(should=[_any_key(keys, [{"range": bounds}]), *no_number])
 
 
 def _any_key(keys: list[str], tests: list[dict[str, Any]]) -> Any:

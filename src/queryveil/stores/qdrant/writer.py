@@ -7,7 +7,7 @@ from itertools import count
 
 from queryveil.stores.layouts import ID_FIELD, MARKER
 from queryveil.stores.qdrant.reader import DISTANCES, check_name, connect, models
-from queryveil.stores.reader import in_runs
+from queryveil.stores.reader import batched
 from queryveil.stores.urls import Address
 from queryveil.stores.writing import CollectionWriter, Contents, RowTuple, pack_long_integers
 
@@ -51,7 +51,7 @@ class Writer(CollectionWriter):
         spare = count(max((n for n in numbers.values() if isinstance(n, int)), default=-1) + 1)
         numbers |= {id_: next(spare) for id_ in contents.rows.ids if id_ not in numbers}
         self._write(name, contents, numbers)
-        for ids in in_runs(removed):
+        for ids in batched(removed):
             self._client.delete(
                 name, models.PointIdsList(points=[numbers[id_] for id_ in ids if id_ in numbers])
             )

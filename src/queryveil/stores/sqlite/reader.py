@@ -16,10 +16,11 @@ import sqlite_vec
 from queryveil.core.filters.matching import passing
 from queryveil.errors import StoreError
 from queryveil.stores.base import Versions
-from queryveil.stores.detection import SAMPLE_ROWS, choose_metric, choose_text_field, choose_vector_field
+from queryveil.stores.detection import SAMPLE_ROWS, choose_text_field, choose_vector_field
 from queryveil.stores.faults import StaleConnection
 from queryveil.stores.layouts import Layout, metadata_field, no_collection
 from queryveil.stores.metadata import parse_column
+from queryveil.stores.metrics import choose_metric
 from queryveil.stores.normalise import as_matrix
 from queryveil.stores.reader import StoreReader, StoreTarget
 from queryveil.stores.sqlite.database import connected, identifier, own_metric, tables

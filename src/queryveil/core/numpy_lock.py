@@ -1,7 +1,7 @@
 """Steps that threads take in turn, because together they take longer.
 
 numpy lets go of the interpreter's lock in each call. A step of a hundred short calls is then handed from thread to
-thread a hundred times, which costs more than its arithmetic. A step under `IN_TURN` runs no model and waits for
+thread a hundred times, which costs more than its arithmetic. A step under `NUMPY_LOCK` runs no model and waits for
 nothing, so the next thread is held up for milliseconds.
 """
 
@@ -10,7 +10,7 @@ import threading
 from queryveil.core.forks import renew_after_fork
 
 
-class _Turn:
+class _Lock:
     def __init__(self) -> None:
         renew_after_fork(self)
 
@@ -24,4 +24,4 @@ class _Turn:
         self._lock.release()
 
 
-IN_TURN = _Turn()
+NUMPY_LOCK = _Lock()
