@@ -76,7 +76,7 @@ def test_a_version_follows_any_edit_and_nothing_else(path):
 
 def test_metadata_that_reads_as_two_values_is_given_to_no_other_row(path):
     sql(path, """UPDATE documents SET metadata = '{"a": 1}, {"b": 2}' WHERE id = 'row-0'""")
-    assert stored(path, "documents") == contents(ROWS.take(range(1, len(ROWS))))
+    assert stored(path, "documents") == contents(ROWS) | {"row-0": (ROWS.texts[0], {})}
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "lance"])
