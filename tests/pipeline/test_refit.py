@@ -169,6 +169,15 @@ def test_a_kept_table_that_misses_its_goal_is_said_and_fails_check(tiny_store, t
         assert check(out, store=tiny_store).ok
 
 
+def test_the_same_bits_keep_a_table_that_is_smaller_than_they_allow(tiny_store, tiny_model, out, caplog):
+    flags = {"bits": 6, "recall": 0.2, "fetch": 100}
+    assert fit(Snapshot(tiny_store.rows.take(range(200))), tiny_model, out, **flags).bits < 6
+    table = load_profile(out).guard.table
+    fit(tiny_store, tiny_model, out, **flags)
+    np.testing.assert_equal(load_profile(out).guard.table, table)
+    assert "new bits" not in caplog.text
+
+
 def test_a_table_that_was_always_coarse_refits_and_passes(tiny_store, tiny_model, out):
     assert fit(tiny_store, tiny_model, out, bits=1, fetch=30).recall < 0.9
     assert "WARNING" not in str(fit(tiny_store, out=out))

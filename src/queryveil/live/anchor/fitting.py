@@ -1,5 +1,7 @@
 """The anchor guard's part in `fit` and `sync`, and the sentences in which they report its table."""
 
+import math
+
 from queryveil.core.progress import disclose
 from queryveil.errors import InputError, ProfileError
 from queryveil.fitting.precision import AUTO
@@ -84,7 +86,8 @@ def _table_to_keep(settings: FitSettings, previous: PreviousProfile) -> tuple[Ta
     except ProfileError as error:
         raise ProfileError(f"{error}; to replace it and its anchors, pass --new-anchors") from None
     table: Table = saved_covers(saved) or saved.arrays["table"]
-    if settings.bits is not None and "bits" not in previous.inherited and len(table) != 2**settings.bits:
+    # A table may be smaller than its --bits allowed, so the same --bits never ask for another.
+    if settings.bits not in (None, previous.settings.get("bits"), math.log2(len(table))):
         disclose("Other --bits need a new anchor table: a query repeated under it reveals new bits.")
         return None
     goal = previous.manifest.get("recall_goal")
