@@ -8,7 +8,7 @@ demo: .venv-demo/installed
 
 # The path of a search, saved profiles, the command line and the docs. It starts no store server.
 QUICK = tests/test_docs.py tests/test_client.py tests/cli tests/core tests/profile tests/live/test_path.py \
-	tests/live/anchor/test_anchors.py tests/ingest/documents tests/ingest/test_corpus.py tests/ingest/test_texts.py tests/stores/test_urls.py tests/core/test_filters.py
+	tests/live/anchor/test_training.py tests/ingest/documents tests/ingest/test_corpus.py tests/ingest/test_texts.py tests/stores/test_urls.py tests/core/test_filters.py
 
 quick: .venv/installed
 	.venv/bin/pytest -q $(QUICK)

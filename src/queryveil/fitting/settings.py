@@ -134,7 +134,7 @@ class FitSettings:
         str,
         LIVE,
         "anchor, none, or entroguard or gaussian, which fall to an attacker who retrains.",
-        shown="anchor",
+        shown="keep a copy instead",
     )
     bits: int | None = _setting(
         None, int, LIVE, "anchor: the most a search may reveal, 0 to 16.", _whole(0, MAX_BITS)

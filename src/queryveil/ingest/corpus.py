@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 from queryveil.core.progress import log
 from queryveil.errors import InputError
 from queryveil.ingest.column_types import Untyped, column_types
-from queryveil.ingest.documents.formats import FORMATS
+from queryveil.ingest.documents.formats import FORMAT_NAMES, FORMATS
 from queryveil.ingest.documents.passages import Fits
-from queryveil.ingest.folder import FORMAT_NAMES, CorpusRow, FolderReader
+from queryveil.ingest.folder import CorpusRow, FolderReader
 from queryveil.ingest.records import ID_FIELDS, RECORD_SUFFIXES, Record, read_records
 from queryveil.types import Rows
 

@@ -8,10 +8,8 @@ from typing import Any, TypeAlias
 
 from queryveil.core.progress import log, say, track
 from queryveil.errors import InputError, MissingExtraError
-from queryveil.ingest.documents.formats import FORMATS, first_few, read_document
+from queryveil.ingest.documents.formats import FORMAT_NAMES, FORMATS, first_few, read_document
 from queryveil.ingest.documents.passages import Fits, passages
-
-FORMAT_NAMES = "text, Markdown, HTML, Word (.docx) or PDF"
 
 CorpusRow: TypeAlias = tuple[str, str, dict[str, Any]]  # an id, a text and metadata
 

@@ -1,4 +1,4 @@
-"""What a reading changes in the rows that a copy holds. This is where a deleted row leaves the copy.
+"""What a reading changes in the rows that a copy holds. This is where a row is judged to be gone from the store.
 
 A row is removed only on evidence. That a reading did not meet it is none, since a scan can end early without an
 error, and a crawl can pass a row by.

@@ -18,6 +18,7 @@ FORMATS = {
     ".docx": "word.reader",
     ".pdf": "pdf.reader",
 }
+FORMAT_NAMES = "text, Markdown, HTML, Word (.docx) or PDF"
 _UNKNOWN_SIGN = re.compile("[\ue000-\uf8ff\ufffd]")
 
 
