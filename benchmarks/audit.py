@@ -13,14 +13,14 @@ import queryveil
 from benchmarks.reporting import markdown, remembered, show_progress, write_tables
 from queryveil.ingest.texts import read_texts
 
-GUARDS = ("none", "gaussian", "anchor")
+GUARDS = ("gaussian", "anchor")
 
 
 def measure(guard, store, arguments):
-    """{question: [static, adaptive, chance]}, less any question that an attacker could not settle."""
+    """{question: [static, adaptive, chance, with no guard]}, less any question that an attacker could not settle."""
     folder, questions = arguments.out / guard, read_texts(arguments.questions)
     folder.mkdir(exist_ok=True)
-    settings = {"guard": guard, "fetch": arguments.fetch, "withhold": "declared"}
+    settings = {"guard": guard, "fetch": arguments.fetch, "withhold": "declared", "precision": "int8"}
     settings |= {"bits": arguments.bits} if guard == "anchor" else {}
     queryveil.fit(store, arguments.model, folder / "profile", **settings)
     audited, known = questions[: arguments.held_out], questions[arguments.held_out :]
@@ -36,6 +36,7 @@ def measure(guard, store, arguments):
                 static.score.mean,
                 adaptive.score.mean,
                 adaptive.floor.mean,
+                adaptive.ceiling.mean,
             ]
     return found
 
@@ -45,10 +46,11 @@ def table(results):
         return f"{found[0]:.0%} / {found[1]:.0%}" if found else ""
 
     rows = [
-        [question, *(cell(results[guard].get(question)) for guard in GUARDS), f"{chance:.0%}"]
-        for question, (_, _, chance) in results["anchor"].items()
+        [question, f"{plain:.0%}", *(cell(results[guard].get(question)) for guard in GUARDS), f"{chance:.0%}"]
+        for question, (_, _, chance, plain) in results["anchor"].items()
     ]
-    return markdown(["What the provider gets right", *(f"`{guard}`" for guard in GUARDS), "Chance"], rows)
+    header = ["What the provider gets right", "No guard", *(f"`{guard}`" for guard in GUARDS), "Chance"]
+    return markdown(header, rows)
 
 
 def parse(argv):

@@ -11,7 +11,7 @@ from queryveil.core.cache import digest
 from queryveil.core.serialization import Saved
 from queryveil.core.similarity import unit
 from queryveil.live.entroguard.bound import radius
-from queryveil.live.entroguard.training import turned
+from queryveil.live.entroguard.training import perturbed_by
 from queryveil.live.guard import Guard
 from queryveil.models.encoders.recipe import read_recipe
 from queryveil.models.encoders.source import full_name, model_folder
@@ -38,7 +38,7 @@ class Baseline(Guard):
 
 def at_bound(directions, steps, epsilon):
     """`directions` turned towards `steps` until the cosine distance is `epsilon`."""
-    return turned(directions, radius(epsilon) * _sideways(steps, directions))
+    return perturbed_by(directions, radius(epsilon) * _sideways(steps, directions))
 
 
 def _sideways(steps, directions):
@@ -59,7 +59,7 @@ class Pgd(Baseline):
         for _ in range(self.iterations):
             with torch.enable_grad():
                 forced = self.surrogate.teacher_force(
-                    turned(directions, steps.requires_grad_()), texts, False
+                    perturbed_by(directions, steps.requires_grad_()), texts, False
                 )
                 (slope,) = torch.autograd.grad(forced.cross_entropy.sum(), steps)
             steps = (steps.detach() + 2.5 * limit / self.iterations * normalize(slope)).renorm(2, 0, limit)
@@ -75,7 +75,7 @@ class Unbounded(Baseline):
         self.guard, self.device, self.key = guard, torch.device("cpu"), digest(*guard.save().arrays.values())
 
     def turn(self, texts, directions):
-        return turned(directions, torch.as_tensor(self.guard.perturbations(directions.numpy())))
+        return perturbed_by(directions, torch.as_tensor(self.guard.perturbations(directions.numpy())))
 
 
 class TextObfuscator(Baseline):

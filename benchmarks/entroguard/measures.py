@@ -91,12 +91,13 @@ def retrieve(lab, collection, defence):
 def lens(lab, defence):
     """What each block of the static attacker would write next, for the first text; and its mean entropy."""
     attacker = lab.attacker("geia")
+    pieces = attacker.decoder.vocabulary.pieces
     sent = torch.as_tensor(lab.sent(defence)[:_LENS_TEXTS], device=attacker.device)
     forced = attacker.teacher_force(sent, lab.texts["test"][:_LENS_TEXTS])
     best = [chances[forced.rows == 0].max(1) for chances in forced.lens]
     return {
-        "targets": attacker.pieces(forced.targets[forced.rows == 0].tolist()),
-        "tokens": [attacker.pieces(block.indices.tolist()) for block in best],
+        "targets": pieces(forced.targets[forced.rows == 0].tolist()),
+        "tokens": [pieces(block.indices.tolist()) for block in best],
         "chances": [block.values.tolist() for block in best],
         "entropy": [float(entropy(chances).mean()) for chances in forced.lens],
     }

@@ -57,6 +57,12 @@ def test_too_few_queries_cannot_make_a_secret_look_hidden():
         ([finding(outcome(0.3))], 0.3, True, "within"),
         ([finding(outcome(0.3))], 0.29, False, "above"),
         ([finding(outcome(0.1)), finding(outcome(0.9), task="short-list")], 0.2, True, "within"),
+        (
+            [finding(BLIND), finding(outcome(0.1), task="secret", secret="name")],
+            0.2,
+            False,
+            "of your queries",
+        ),
         ([finding(BLIND)], 1, False, "no attack could conclude"),
         ([finding(outcome(0)), finding(BLIND, attack="geia")], 0.9, False, "geia could conclude nothing"),
         ([finding(outcome(0)), finding(BLIND, attack="geia")], 1, True, "within"),

@@ -49,3 +49,9 @@ def test_an_audited_query_is_recognised_in_the_training_text_however_it_is_writt
 def test_bad_arguments_are_refused_before_the_profile_is_read(arguments, message, tmp_path):
     with pytest.raises(queryveil.InputError, match=message):
         queryveil.audit(**{"profile": tmp_path / "none", "queries": ["a query"], **arguments})
+
+
+@pytest.mark.parametrize(("names", "shape"), [(500, (500, 20)), (700, (100, 20)), (5000, (100, 20))])
+def test_a_list_that_gives_too_many_fillings_is_sampled(names, shape):
+    (template,) = make_templates(["does {name} have {condition}"], {"name": [f"N{n}" for n in range(names)]})
+    assert template.shape == shape

@@ -48,7 +48,7 @@ class AttackResult:
     findings: list[Finding]
     guesses: dict[str, list[str]] = field(default_factory=dict)
 
-    def about(self, query: int) -> dict[str, str]:
+    def guesses_at(self, query: int) -> dict[str, str]:
         return {attacker: guesses[query] for attacker, guesses in self.guesses.items()}
 
 
@@ -66,7 +66,7 @@ class AuditContext:
     searches: Sequence[AskedQuery] = ()  # the audited queries as they were asked
     own_names: Sequence[str] = ()  # the user's list, in random order
 
-    def under(self, client: SimulatedClient) -> "AuditContext":
+    def with_client(self, client: SimulatedClient) -> "AuditContext":
         """With a changed profile. What the attackers learned from unprotected text is kept."""
         context = replace(self, client=client)
         vars(context).update({name: value for name, value in vars(self).items() if name in _UNPROTECTED})
@@ -121,7 +121,9 @@ class AuditContext:
     def fillings(self) -> list[Embedded]:
         return [self.client.send(template.fillings(), public=template.public) for template in self.templates]
 
-    def about(self, secret: str, template: str | None = None, declared: str | None = None) -> Embedded:
+    def secret_queries(
+        self, secret: str, template: str | None = None, declared: str | None = None
+    ) -> Embedded:
         """A template's fillings; or else each wording for `secret` with each value. Any may declare a secret."""
         chosen = next(t for t in self.templates if secret in t.secrets and template in (None, t.text))
         if template:

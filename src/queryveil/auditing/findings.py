@@ -205,7 +205,7 @@ class LeakGate:
     limit: float
     leak: float | None
     on_sessions: bool = False
-    inconclusive: Sequence[str] = ()  # the attacks that concluded nothing, which leaves any leak possible
+    inconclusive: Sequence[str] = ()  # the attacks that concluded nothing of the audited queries
 
     @property
     def passed(self) -> bool:

@@ -1,6 +1,6 @@
 """How much of a text a guess gives away, from 0 to 1, and a bootstrap interval for the mean.
 
-Case and spacing hide nothing, so they never count. Each metric imports its knowledge when it is first used.
+Case and spacing hide nothing, so they never count. Each metric imports its library when it is first used.
 """
 
 import re

@@ -87,7 +87,7 @@ def find_remedies(
         measures.append((Subject("session"), partial(_sessions, session_leak), session_bar))
     for finding in exposures(findings):
         if finding.leak is not None and (finding.leak > bar or finding.level != "mostly hidden"):
-            measures.append((finding.subject, partial(_again, finding), bar))
+            measures.append((finding.subject, partial(_rerun, finding), bar))
     remedies = []
     for subject, measure, most in measures:
         now, *tried = (
@@ -110,7 +110,7 @@ def _changes(context: AuditContext) -> Iterator[_Change]:
     yield _Change("declare", context)
     if profile.withholding is None:
         auto = client.changed(withholding=context.built_in)
-        yield _Change("auto", context.under(auto))
+        yield _Change("auto", context.with_client(auto))
     if profile.guard.bits:
         whole, bits = context.snapshot, profile.guard.bits // 2
         some = Snapshot(whole.rows.take(range(0, len(whole), -(-len(whole) // MOST_ROWS))), whole.metric)
@@ -118,7 +118,7 @@ def _changes(context: AuditContext) -> Iterator[_Change]:
         trainer = AnchorTrainer(some, TermCounts.of(some.rows.texts), embedder, 0)
         fetch = max(1, min(profile.fetch, len(whole)) * len(some) // len(whole))
         fewer = client.changed(guard=trainer.train(min(bits, len(some).bit_length() - 1), fetch))
-        yield _Change("fewer bits", context.under(fewer), bits)
+        yield _Change("fewer bits", context.with_client(fewer), bits)
 
 
 def _sessions(now: float, change: _Change) -> tuple[float | None, Embedded]:
@@ -133,11 +133,11 @@ def _sessions(now: float, change: _Change) -> tuple[float | None, Embedded]:
     return leak, context.client.send(texts, public=False, secrets=secrets)
 
 
-def _again(finding: Finding, change: _Change) -> tuple[float | None, Embedded] | None:
+def _rerun(finding: Finding, change: _Change) -> tuple[float | None, Embedded] | None:
     context, declares = change.context, change.action == "declare"
     if finding.secret:
         declared = finding.secret if declares else None
-        sent = context.about(finding.secret, finding.template, declared)
+        sent = context.secret_queries(finding.secret, finding.template, declared)
         if change.action == "now":
             return finding.leak, sent
         if finding.template is None:

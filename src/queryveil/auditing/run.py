@@ -154,7 +154,7 @@ def play(
         "sample_secrets": any(template.public for template in context.templates),
     }
     examples = [
-        Example(query=text, guesses={name: result.about(number) for name, result in found.items()})
+        Example(query=text, guesses={name: result.guesses_at(number) for name, result in found.items()})
         for number, text in enumerate(context.texts)
     ]
     return report.model_copy(

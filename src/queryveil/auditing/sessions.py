@@ -80,7 +80,7 @@ class SessionSecret:
         return [range(10 ** min(len(group), 18)) for group in groups]
 
     def rivals(self, count: int) -> list[str]:
-        """The list's first entries. A number's have its shape."""
+        """Other values that the provider tries: the list's first entries, or random numbers of the same format."""
         rng = random.Random(0)
 
         def another() -> str:

@@ -6,7 +6,7 @@ import math
 import random
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.resources import files
 
 from queryveil.core.limits import check_query
@@ -17,7 +17,7 @@ MAX_TEMPLATES = 20
 MAX_VALUES = 1_000_000
 RELATED = (1, 5, 20)
 
-_LONG_LIST, _SAMPLED = 1_000, 100
+_SAMPLED = 100
 _SLOT = re.compile(r"\{(\w+)\}")
 _SAMPLES = json.loads(files(__package__).joinpath("samples.json").read_text(encoding="utf-8"))
 
@@ -66,9 +66,7 @@ def make_templates(
         for slot in slots:
             if slot not in known:
                 raise InputError(f"template {number} has no values for {{{slot}}}: give --secret {slot}=FILE")
-        template = Template(text, {slot: known[slot] for slot in slots}, public=not texts and not secrets)
-        if math.prod(template.shape) > MAX_FILLINGS:  # the attacks on sessions still use the whole list
-            template = replace(template, secrets={slot: _shortened(known[slot]) for slot in slots})
+        template = Template(text, _shortened(slots, known), public=not texts and not secrets)
         if (count := math.prod(template.shape)) > MAX_FILLINGS:
             raise InputError(
                 f"template {number} can be filled in {count:,} ways; the limit is {MAX_FILLINGS:,}"
@@ -85,8 +83,13 @@ def phrasings(secret: str) -> list[str]:
     return list(_SAMPLES["related"].get(secret, _SAMPLES["related_to_any_secret"]))
 
 
-def _shortened(values: list[str]) -> list[str]:
-    return random.Random(0).sample(values, _SAMPLED) if len(values) > _LONG_LIST else values
+def _shortened(slots: list[str], known: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The longest lists are sampled until the fillings are few enough. The attacks on sessions use them whole."""
+    lists = {slot: known[slot] for slot in slots}
+    for slot in sorted(slots, key=lambda slot: -len(lists[slot])):
+        if math.prod(map(len, lists.values())) > MAX_FILLINGS and len(lists[slot]) > _SAMPLED:
+            lists[slot] = random.Random(0).sample(lists[slot], _SAMPLED)
+    return lists
 
 
 def _values(name: str, values: Sequence[str]) -> list[str]:

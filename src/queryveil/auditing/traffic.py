@@ -18,8 +18,6 @@ from queryveil.profile import Profile
 from queryveil.snapshot import Snapshot
 from queryveil.types import Vector
 
-_NEAREST, _TITLES = 20, 3
-
 
 class Topic(Frozen):
     requests: int
@@ -88,5 +86,4 @@ def topics(snapshot: Snapshot, sent: Sequence[Vector]) -> list[Topic]:
 
 
 def _titles(snapshot: Snapshot, sent: Sequence[Vector]) -> list[list[str]]:
-    nearest = snapshot.nearest(np.stack(sent), _NEAREST).tolist() if sent else []
-    return [list(dict.fromkeys(map(snapshot.rows.title, rows)))[:_TITLES] for rows in nearest]
+    return snapshot.titles_near(np.stack(sent)) if sent else []

@@ -41,6 +41,12 @@ def revision(path: str | Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def listing(folder: Path) -> list[tuple[str, int, int]]:
+    """Each file's name, size and time, for a cache key: a user's model folder can change under the same name."""
+    files = (file for file in folder.iterdir() if file.is_file())
+    return sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+
+
 def inherit_permissions(path: Path, folder: Path, allowed: int = 0o644) -> None:
     """Give `path` the owner and group of `folder`, as far as this user may, and its `allowed` mode bits."""
     model = folder.stat()

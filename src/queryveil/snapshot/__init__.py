@@ -55,6 +55,12 @@ class Snapshot(Backend):
         """For each query, the positions of its `count` nearest rows, best first."""
         return nearest(queries, self.vectors, self.metric, count)
 
+    def titles_near(self, vectors: Matrix) -> list[list[str]]:
+        """For each vector, a few titles of the rows nearest to it, to show a reader what it is about."""
+        return [
+            list(dict.fromkeys(map(self.rows.title, rows)))[:3] for rows in self.nearest(vectors, 20).tolist()
+        ]
+
     def search(self, vector: Vector, limit: int) -> Rows:
         return self.rows.take(top((self.vectors @ vector) * self._scale + self._bias, limit).tolist())
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from queryveil.core.retry_after import retry_after
 from queryveil.errors import StoreError
 
 
@@ -98,8 +99,7 @@ def _status(error: Any) -> object:
 
 def _wait_in(error: Any) -> float | None:
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
-    said = [getattr(error, name, None) for name in ("seconds", "retry_after", "retry_after_s")]
-    for value in filter(None, [*said, headers.get("Retry-After")]):
-        with suppress(TypeError, ValueError):  # it may be a date
-            return max(0.0, float(value))
-    return None
+    for name in "seconds", "retry_after", "retry_after_s":
+        with suppress(TypeError, ValueError):
+            return max(0.0, float(getattr(error, name, "")))
+    return retry_after(headers)

@@ -14,7 +14,7 @@ from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.errors import InputError
 from queryveil.live.entroguard import training as stages
 from queryveil.live.entroguard.fitting import MAX_TEXTS, fit_entroguard
-from queryveil.live.entroguard.training import entropy, margin, objective, sameness, weights
+from queryveil.live.entroguard.training import diversity_loss, entropy, margin, objective, weights
 from queryveil.models import training
 from queryveil.models.encoders import Encoder
 from queryveil.models.inverters.decoding import TeacherForced
@@ -61,9 +61,9 @@ def test_the_margin_gains_from_hiding_a_readable_token_and_from_an_early_end_but
 def test_one_shift_and_two_opposite_ones_are_penalised_and_spread_steps_are_not():
     spread = torch.as_tensor(unit(np.random.default_rng(0).normal(size=(200, 384))))
     signs = torch.tensor([[1.0], [-1.0]]).repeat(100, 1)
-    assert sameness(spread) == 0
-    assert sameness(torch.nn.functional.normalize(spread[0] + 0.2 * spread)) > 0.4
-    assert sameness(signs * spread[0]) > 0.7
+    assert diversity_loss(spread) == 0
+    assert diversity_loss(torch.nn.functional.normalize(spread[0] + 0.2 * spread)) > 0.4
+    assert diversity_loss(signs * spread[0]) > 0.7
 
 
 def test_the_generator_learns_steps_that_depend_on_the_text_and_confuse_its_surrogate(encoder, texts):
@@ -121,12 +121,12 @@ def test_a_killed_fit_resumes_to_the_same_guard(tiny_model, texts, monkeypatch, 
     def dies_half_way(steps):
         if next(taken) == 8:
             raise KeyboardInterrupt
-        return sameness(steps)
+        return diversity_loss(steps)
 
     monkeypatch.setenv("QUERYVEIL_CACHE", str(tmp_path / "killed"))
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "sameness", dies_half_way)
+        patch.setattr(stages, "diversity_loss", dies_half_way)
         fit_entroguard(encoder, texts, steps=4)
     with caplog.at_level(logging.INFO, "queryveil"):
         resumed = fit_entroguard(encoder, texts, steps=4)

@@ -11,7 +11,7 @@ from queryveil.core.similarity import unit
 from queryveil.errors import InputError, ProfileError
 from queryveil.live.entroguard.bound import radius
 from queryveil.live.entroguard.guard import MAX_BYTES
-from queryveil.live.entroguard.training import Generator, turned
+from queryveil.live.entroguard.training import Generator, perturbed_by
 from queryveil.live.guards import EntroGuard
 from queryveil.models.inverters.inputs import Whitening
 from queryveil.models.training import seeded
@@ -41,7 +41,7 @@ def test_the_saved_guard_sends_what_the_torch_generator_was_trained_to(guard, ge
     loaded = EntroGuard.load(replace(saved, arrays=load(save(saved.arrays))))
     exact = torch.as_tensor(directions)
     np.testing.assert_allclose(loaded.perturbations(directions), generator(exact), atol=1e-4)
-    expected = turned(exact, generator(exact), radius(0.05))
+    expected = perturbed_by(exact, generator(exact), radius(0.05))
     np.testing.assert_allclose(loaded.protect([""] * 50, directions), expected, atol=1e-4)
 
 

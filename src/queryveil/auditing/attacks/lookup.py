@@ -106,7 +106,7 @@ def run(context: AuditContext) -> AttackResult:
         _pick(CandidateList(context.vectors, context.queries), np.arange(len(context.texts)), "short-list")
     )
     for name in dict.fromkeys(name for template in context.templates for name in template.secrets):
-        findings += related(context, name, context.about(name))
+        findings += related(context, name, context.secret_queries(name))
         if name == "name" and len(context.names) > context.effort.related_values:
             findings += _related_in_long_list(context)
     return AttackResult(findings, result.guesses)

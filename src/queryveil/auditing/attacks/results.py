@@ -13,7 +13,7 @@ from queryveil.types import Indices, Matrix, Vector
 
 _MOST_ROWS = 1000  # a longer list adds little: these already give the vector to a cosine of about 0.97
 _STEPS = 12
-_PULL = np.float32(9)  # how many rows the list's offset from the store's centre counts for
+_PRIOR_STRENGTH = np.float32(9)  # how many rows the list's offset from the store's centre counts for
 
 
 def run(context: AuditContext) -> AttackResult:
@@ -58,11 +58,13 @@ class RowsView:
         middle = rows.mean(axis=0)
         rows -= middle
         offset = middle - self.centre
-        target = self.usual_scores @ rows + _PULL * self.usual_scores.mean() * offset
+        target = self.usual_scores @ rows + _PRIOR_STRENGTH * self.usual_scores.mean() * offset
 
         def multiply(vector: Vector) -> Vector:
             return np.asarray(
-                (rows @ vector) @ rows + _PULL * (offset @ vector) * offset + self.covariance @ vector
+                (rows @ vector) @ rows
+                + _PRIOR_STRENGTH * (offset @ vector) * offset
+                + self.covariance @ vector
             )
 
         return unit(conjugate_gradients(multiply, target, _STEPS))

@@ -20,7 +20,7 @@ from queryveil.snapshot import Snapshot
 from queryveil.types import Indices, Matrix, Vector
 
 _USUAL_WEIGHT = 0.3  # of a word in the sum, and how firmly a weight is pulled towards that
-_PULL = 50.0
+_PRIOR_STRENGTH = 50.0
 _OWN_VECTOR_PULL = np.float32(0.25)
 _ROWS_COUNTED = 30_000
 _AT_ONCE = 128
@@ -100,23 +100,23 @@ def matching_pursuit(
     This is orthogonal matching pursuit with a prior on words and weights. The noise must be white.
     """
     lengths = np.einsum("ij,ij->i", atoms, atoms)
-    gain = 1 / (2 * (lengths + _PULL))
-    cost = log_shares - np.log1p(lengths / _PULL) / 2 - _PULL * _USUAL_WEIGHT**2 / 2
+    gain = 1 / (2 * (lengths + _PRIOR_STRENGTH))
+    cost = log_shares - np.log1p(lengths / _PRIOR_STRENGTH) / 2 - _PRIOR_STRENGTH * _USUAL_WEIGHT**2 / 2
     parts = []
     for start in range(0, len(targets), _AT_ONCE):
         residual = chunk = targets[start : start + _AT_ONCE]
         chosen = np.empty((len(chunk), 0), dtype=np.intp)
         for size in range(1, min(count, len(atoms)) + 1):
             odds = residual @ atoms.T
-            odds += _PULL * _USUAL_WEIGHT
+            odds += _PRIOR_STRENGTH * _USUAL_WEIGHT
             odds *= np.abs(odds)
             odds *= gain
             odds += cost
             np.put_along_axis(odds, chosen, -np.inf, axis=1)
             chosen = np.column_stack([chosen, odds.argmax(axis=1)])
             used = atoms[chosen]
-            inverse = np.linalg.inv(used @ used.mT + _PULL * np.eye(size, dtype=np.float32))
-            weights = (inverse @ (used @ chunk[:, :, None] + _PULL * _USUAL_WEIGHT))[:, :, 0]
+            inverse = np.linalg.inv(used @ used.mT + _PRIOR_STRENGTH * np.eye(size, dtype=np.float32))
+            weights = (inverse @ (used @ chunk[:, :, None] + _PRIOR_STRENGTH * _USUAL_WEIGHT))[:, :, 0]
             residual = np.asarray(chunk - (weights[:, None] @ used)[:, 0], dtype=np.float32)
         parts.append(
             (chosen, weights, weights * abs(weights) / np.einsum("nii->ni", inverse) / 2 + cost[chosen])

@@ -139,7 +139,9 @@ class Report(Frozen):
     def _gates(self) -> list[LeakGate]:
         gates = []
         if self.max_leak is not None:
-            inconclusive = [name for name, leak in self.leaks.items() if leak is None]
+            # What an attack finds in the templates says nothing of the audited queries.
+            measured = {f.attack for f in self.findings if f.counted and not f.secret and f.leak is not None}
+            inconclusive = [name for name in self.leaks if name not in measured]
             gates.append(LeakGate(self.max_leak, self.worst_leak, inconclusive=inconclusive))
         if self.max_session_leak is not None:
             gates.append(LeakGate(self.max_session_leak, self.worst_session_leak, on_sessions=True))

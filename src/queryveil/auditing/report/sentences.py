@@ -55,7 +55,7 @@ def on_gate(gate: LeakGate) -> str:
         what, side = "session's leak" if gate.on_sessions else "leak", "within" if gate.passed else "above"
         why = f"the worst {what}, {gate.leak:.3f}, is {side} the limit of {gate.limit:g}"
     else:
-        why = f"{_listed(gate.inconclusive)} could conclude nothing, which is never a pass"
+        why = f"{_listed(gate.inconclusive)} could conclude nothing of your queries, which is never a pass"
     return f"{'Passed' if gate.passed else 'Failed'}: {why}."
 
 

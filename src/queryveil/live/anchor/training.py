@@ -14,7 +14,7 @@ import numpy as np
 
 from queryveil.core.limits import MAX_BITS
 from queryveil.core.progress import track
-from queryveil.core.similarity import nearest, top, unit
+from queryveil.core.similarity import top, unit
 from queryveil.core.sparse import Sparse, spans
 from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.core.term_counts import TermCounts
@@ -76,10 +76,7 @@ class AnchorTrainer:
             for number, rows in enumerate(replies, start):
                 fetched[rows] = True
                 alike[number] = -self._space.centred[rows].var(axis=0).sum()
-        narrowest = nearest(table[np.argsort(-alike)[:3]], self._snapshot.vectors, self._snapshot.metric, 20)
-        titles = [
-            list(dict.fromkeys(self._snapshot.rows.title(i, 80) for i in rows))[:3] for rows in narrowest
-        ]
+        titles = self._snapshot.titles_near(table[np.argsort(-alike)[:3]])
         return Coverage(float(fetched[self._space.first].mean()), titles)
 
     @cached_property
@@ -126,10 +123,10 @@ def _train_table(space: Space, queries: Sparse, count: int, fetch: int, rng: np.
     if fetch >= len(space):
         return anchors
     # Directions in which rows barely differ need longer steps to change any order.
-    damping = (space.axes.T / np.sqrt(space.variances + 0.05 * space.variances.mean())) @ space.axes
-    stride = _RATE * np.sqrt(space.variances.sum()) / (1 if space.metric == "l2" else space.length)
+    preconditioner = (space.axes.T / np.sqrt(space.variances + 0.05 * space.variances.mean())) @ space.axes
+    rate = _RATE * np.sqrt(space.variances.sum()) / (1 if space.metric == "l2" else space.length)
     steps = 18 if count <= 1024 else 12 if count <= 4096 else 6
-    heading = np.zeros_like(anchors)
+    velocity = np.zeros_like(anchors)
     for step in track(range(steps), f"Training {count:,} anchors"):
         near, scores = space.ranked(anchors, max(fetch + 8, fetch * 5 // 4))
         edge = scores[:, fetch - 1 : fetch + 1].mean(axis=1)
@@ -140,8 +137,8 @@ def _train_table(space: Space, queries: Sparse, count: int, fetch: int, rng: np.
         border = near[:, fetch * 4 // 5 :]
         push = np.repeat(pull.sums() / border.shape[1], border.shape[1])
         gradient = pull @ space.centred - _by_anchor(push, border, len(space)) @ space.centred
-        heading = _MOMENTUM * heading + (1 - _MOMENTUM) * unit(gradient @ damping)
-        anchors = _sendable(space, anchors + stride * (1 - step / steps) * heading)
+        velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * unit(gradient @ preconditioner)
+        anchors = _sendable(space, anchors + rate * (1 - step / steps) * velocity)
     return anchors
 
 

@@ -1,7 +1,7 @@
 """Training EntroGuard: surrogate inverters, then a generator whose perturbations confuse them.
 
-The objective is the paper's Eq. 4 to 7, with two losses of our own: `margin` and `sameness`. Each stage resumes after a
-kill, and is only loaded once it has finished. Importing this module needs torch.
+The objective is the paper's Eq. 4 to 7, with two losses of our own: `margin` and `diversity_loss`. Each stage
+resumes after a kill, and is only loaded once it has finished. Importing this module needs torch.
 """
 
 import math
@@ -29,13 +29,13 @@ DEFAULT_STEPS = 400
 
 _VERSION = 2  # of the generator and its training; a new one retires what is saved
 _BATCH = 160
-# There is a small surrogate for each size. Unlike ones leave the generator no quirk to use.
+# There is a small surrogate for each size. Different vocabularies stop the generator overfitting one of them.
 _VOCABULARIES = (6000, 3000, 9000)
 _STEPS_FACTOR, _READ_SHARE = 4, 0.3  # the generator takes more steps than a surrogate, on fewer texts
-_SAMENESS_BATCH = 256  # the perturbations whose sameness is judged in a step
+_DIVERSITY_BATCH = 256  # the perturbations whose diversity is judged in a step
 _CENTRED_EVERY = 4
 _EQUATION_7 = 0.15  # the share of the generator's steps that minimise it, before the margin loss
-_EQUATION_7_SCALE, _SAMENESS_WEIGHT = 0.03, 10.0
+_EQUATION_7_SCALE, _DIVERSITY_WEIGHT = 0.03, 10.0
 _OVERSHOOT = 1.05  # a step just past the bound is shrunk, and needs no noise
 _RATE = 1.5e-3
 # Batches are sized for texts of the usual length. Longer ones come fewer at a time, so a fit takes as long.
@@ -89,17 +89,17 @@ def train_generator(
 
     def loss(step: int) -> Tensor:
         surrogate, done = surrogates[step % len(surrogates)], step / steps
-        rows = batch_rows(step, len(texts), max(_SAMENESS_BATCH, read), seed + 1)
+        rows = batch_rows(step, len(texts), max(_DIVERSITY_BATCH, read), seed + 1)
         exact, said = take(directions, rows), [texts[row] for row in rows[:read]]
-        perturbations = sideways(exact, generator(exact))
+        perturbations = tangent(exact, generator(exact))
         units = normalize(perturbations, dim=1)
-        penalty = _SAMENESS_WEIGHT * sameness(units)
+        penalty = _DIVERSITY_WEIGHT * diversity_loss(units)
         if as_printed or done < _EQUATION_7:
             exact, perturbations = exact[:read], perturbations[:read]
-            forced = surrogate.teacher_force(turned(exact, perturbations, limit), said)
+            forced = surrogate.teacher_force(perturbed_by(exact, perturbations, limit), said)
             if as_printed:
-                return objective(exact, turned(exact, perturbations), forced, done, summed=True)
-            paper = objective(exact, turned(exact, perturbations), forced, done / _EQUATION_7)
+                return objective(exact, perturbed_by(exact, perturbations), forced, done, summed=True)
+            paper = objective(exact, perturbed_by(exact, perturbations), forced, done / _EQUATION_7)
             return _EQUATION_7_SCALE * paper + penalty
 
         # Some vectors are read as by a provider who has subtracted the mean shift.
@@ -222,7 +222,7 @@ def margin(forced: TeacherForced, end: int) -> Tensor:
     return readable.mean() + _ENDING_WEIGHT * going_on.sum() / max(len(going_on), 1)
 
 
-def sameness(steps: Tensor) -> Tensor:
+def diversity_loss(steps: Tensor) -> Tensor:
     """How far a batch of unit `steps` is from depending on their texts. Zero if they do enough.
 
     A provider can subtract their mean. A penalty on that alone ends in two opposite shifts, which are as easy
@@ -234,14 +234,14 @@ def sameness(steps: Tensor) -> Tensor:
     return torch.relu(mean.norm() - _MOST_SHARED) + torch.relu(alike - _MOST_ALIKE)
 
 
-def sideways(directions: Tensor, perturbations: Tensor) -> Tensor:
+def tangent(directions: Tensor, perturbations: Tensor) -> Tensor:
     """The part of each perturbation at right angles to its unit direction."""
     return perturbations - directions * (perturbations * directions).sum(dim=1, keepdim=True)
 
 
-def turned(directions: Tensor, perturbations: Tensor, limit: float = math.inf) -> Tensor:
-    """Unit `directions` moved `sideways`, by no more than `limit`."""
-    steps = sideways(directions, perturbations)
+def perturbed_by(directions: Tensor, perturbations: Tensor, limit: float = math.inf) -> Tensor:
+    """Unit `directions` moved along their `tangent`, by no more than `limit`."""
+    steps = tangent(directions, perturbations)
     if limit < math.inf:
         steps = steps * (limit / steps.norm(dim=1, keepdim=True).clamp(min=limit))
     return normalize(directions + steps, dim=1)

@@ -10,13 +10,14 @@ from queryveil.core.sparse import Sparse
 from queryveil.core.term_counts import TermCounts, bm25
 from queryveil.models.alignment.maps import LexicalAlignment, LinearAlignment, TermTable
 from queryveil.models.alignment.pairs import Examples
+from queryveil.models.int8 import to_int8
 from queryveil.types import Matrix
 
 MAX_TABLE_BYTES = 64_000_000
 
 # The table is fitted closely, and weighs most, up to this many rows. Past that, many rows share each word,
 # and a close fit leads a query to the wrong ones among them and away from rows that are added later.
-# Real queries set these numbers: on synthetic queries, the best depend on how those are cut from the rows.
+# These numbers were tuned on real queries, since with synthetic ones the best depend on how those are cut.
 _FEW_ROWS = 6_000
 _LEAST_RIDGE, _MOST_RIDGE = 0.1, 4.0
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.25, 0.75
@@ -79,9 +80,8 @@ def fit_table(texts: Sequence[str], vectors: Matrix) -> TermTable | None:
         table[:, span] = _ridge(features, np.ascontiguousarray(targets[:, span]), ridge)
 
     idf = bm25(np.ones(1), np.ones(1), frequencies[kept], len(texts))
-    steps = np.maximum(np.abs(table).max(axis=1), 1e-30) / 127
-    codes = np.rint(table / steps[:, None]).astype(np.int8)
-    return TermTable(counted.keys[kept], codes, steps * idf, idf)
+    codes, steps = to_int8(table)
+    return TermTable(counted.keys[kept], codes, steps[:, 0] * idf, idf)
 
 
 def table_weight(rows: int, share: float) -> float:

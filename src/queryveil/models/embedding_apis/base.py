@@ -2,17 +2,16 @@
 
 import os
 import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 
 from queryveil.core.cache import digest
 from queryveil.core.limits import check_vectors
+from queryveil.core.retry_after import retry_after
 from queryveil.core.terminal import printable
 from queryveil.errors import InputError, ProviderError, one_line
 from queryveil.models.embedding_apis.cache import EmbeddingCache, bought_folder
@@ -129,7 +128,7 @@ def refusal(name: str, status: int, headers: Mapping[str, str], body: object, ke
     if status == 413 or (status in (400, 422) and _ABOUT_SIZE.search(detail)):
         return TooLargeError(message)
     if status in (408, 429) or status >= 500:
-        return TransientError(message, throttled=status == 429, retry_after=_retry_after(headers))
+        return TransientError(message, throttled=status == 429, retry_after=retry_after(headers))
     return ProviderError(message)
 
 
@@ -150,17 +149,6 @@ def public_address(url: str, variable: str) -> str:
     except ValueError:
         pass
     raise InputError(f"{variable} must be an http:// or https:// address")
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds to wait. The standard header holds seconds or a date; OpenAI and Azure add one in ms."""
-    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        value = headers.get(header, "").strip()
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-            return float(value) * unit
-        if date := parsedate_tz(value):
-            return max(0.0, mktime_tz(date) - time.time())
-    return None
 
 
 def as_vectors(name: str, reply: object, count: int) -> Matrix:

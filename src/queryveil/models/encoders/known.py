@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queryveil.core.serialization import Saved
+from queryveil.models.int8 import to_int8
 from queryveil.types import Embedder, Matrix, Role, Vector
 
 _MOST_MET = 20_000
@@ -29,8 +30,8 @@ class KnownRows:
     @classmethod
     def of(cls, texts: Sequence[str], vectors: Matrix) -> "KnownRows":
         keys, first = np.unique(_keys(texts), return_index=True)
-        steps = np.maximum(np.abs(vectors[first]).max(axis=1) / 127, 1e-30).astype(np.float32)
-        return cls(keys, np.rint(vectors[first] / steps[:, None]).astype(np.int8), steps)
+        codes, steps = to_int8(vectors[first])
+        return cls(keys, codes, steps[:, 0].astype(np.float32))
 
     def vectors(self, texts: Sequence[str], embed: Callable[[list[str]], Matrix]) -> Matrix:
         """A row per text. `embed` is given the texts that are not known, if there are any."""

@@ -14,6 +14,7 @@ from onnx import TensorProto, external_data_helper, helper, numpy_helper
 from queryveil.errors import ModelError
 from queryveil.models.encoders.bert import RUNTIMES_OWN, Builder, bert_graph
 from queryveil.models.encoders.runtime import CODES, GRAPH, TOKENIZER, Network
+from queryveil.models.int8 import to_int8
 from queryveil.types import Matrix, Vector
 
 _USUAL_CHANNELS = 0.97  # the share of a layer's inputs that are left as they are
@@ -94,7 +95,7 @@ def _multiply(
         x, weights = graph.add("Mul", x, 1 / excess), weights * excess[:, None]
     # Without VNNI, neighbouring products are added in sixteen bits. They overflow unless the sum of each two
     # neighbouring weights also fits in eight.
-    codes, steps = _rounded(weights, np.abs(np.vstack([weights, weights[1:] + weights[:-1]])).max(axis=0))
+    codes, steps = to_int8(weights, np.abs(np.vstack([weights, weights[1:] + weights[:-1]])).max(axis=0))
     return graph.add("DynamicQuantizeMatMul", x, codes, steps, "", *bias, output=output, domain=RUNTIMES_OWN)
 
 
@@ -113,14 +114,8 @@ def _looks_up_words(node: Any, table: Matrix) -> bool:
 
 
 def _look_up(graph: Builder, node: Any, table: Matrix) -> None:
-    rounded = _rounded(table, np.abs(table).max(axis=1, keepdims=True))
-    codes, steps = (graph.add("Gather", part, node.input[1]) for part in rounded)
+    codes, steps = (graph.add("Gather", part, node.input[1]) for part in to_int8(table))
     graph.add("Mul", graph.add("Cast", codes, to=TensorProto.FLOAT), steps, output=node.output[0])
-
-
-def _rounded(weights: Matrix, peaks: Matrix) -> tuple[NDArray[np.int8], Matrix]:
-    steps = np.maximum(peaks / np.float32(127), np.float32(1e-30))
-    return np.rint(weights / steps).astype(np.int8), steps
 
 
 def _as_bert(model: Any, network: Network, samples: Sequence[Any]) -> Any:

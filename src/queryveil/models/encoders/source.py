@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from queryveil.core.cache import cache_folder, digest
-from queryveil.core.files import replacing
+from queryveil.core.files import listing, replacing
 from queryveil.core.progress import say
 from queryveil.errors import ModelError, one_line
 from queryveil.models.encoders.export import export_onnx
@@ -92,13 +92,8 @@ def _weights_files(name: str, graph: bytes) -> list[str]:
 
 
 def _exported(name: str, folder: Path, task: Literal["encoder", "classifier"]) -> Path:
-    # A hub folder is named after its revision; a user's folder can change under the same name.
-    changes = sorted(
-        (f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir() if f.is_file()
-    )
-    target = cache_folder("onnx") / digest(str(folder), task, changes if Path(name).is_dir() else 0)
-    if target.with_suffix(".onnx").is_file():  # where version 0.1 put it
-        return target.with_suffix(".onnx")
+    # A hub folder is named after its revision.
+    target = cache_folder("onnx") / digest(str(folder), task, listing(folder) if Path(name).is_dir() else 0)
     if not target.exists():
         # A folder of its own, since a large model's weights are written beside its graph.
         scratch = Path(tempfile.mkdtemp(dir=target.parent, prefix=".partial-"))

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 
 from queryveil.core.cache import digest
 from queryveil.core.devices import torch_device
+from queryveil.core.files import listing
 from queryveil.core.limits import MAX_STEPS, check_range
 from queryveil.core.progress import track
 from queryveil.errors import InputError
 from queryveil.models.encoders import embed_public
 from queryveil.models.inverters.decoding import Decoder, TeacherForced, beam_search
-from queryveil.models.inverters.inputs import Protection, TrainingSet, Translation, Whitening, as_tensor
+from queryveil.models.inverters.inputs import InputProjection, Protection, TrainingSet, Whitening, as_tensor
 from queryveil.models.inverters.pretrained import PretrainedDecoder
 from queryveil.models.inverters.settings import SMALL, GeiaSettings
 from queryveil.models.inverters.small import SmallDecoder
@@ -77,9 +78,6 @@ class Geia:
         """How well each row of `vectors` predicts its text, differentiably. Long texts are cut."""
         targets = self.decoder.vocabulary.encode(texts, self.device).take(np.arange(len(texts)))
         return self.decoder.force(self.projection(vectors), targets, lens)
-
-    def pieces(self, ids: Sequence[int]) -> list[str]:
-        return self.decoder.vocabulary.pieces(ids)
 
     def adapt(
         self,
@@ -164,9 +162,7 @@ def _small_decoder(examples: TrainingSet, projection: Whitening, settings: GeiaS
 
 
 def _folder_state(backbone: str) -> list[tuple[str, int, int]]:
-    """A user's model folder can change under the same name."""
-    files = Path(backbone).iterdir() if backbone != SMALL and Path(backbone).is_dir() else []
-    return sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+    return listing(Path(backbone)) if backbone != SMALL and Path(backbone).is_dir() else []
 
 
 def _fit(geia: Geia, rate: float, description: str) -> None:
@@ -184,9 +180,9 @@ def _fit(geia: Geia, rate: float, description: str) -> None:
     whole.requires_grad_(False)
 
 
-def _fit_translation(sent: Tensor, latents: Tensor, steps: int, key: str, seed: int) -> Translation:
+def _fit_translation(sent: Tensor, latents: Tensor, steps: int, key: str, seed: int) -> InputProjection:
     with seeded(seed):
-        translation = Translation(sent, latents)
+        translation = InputProjection(sent, latents)
 
     def loss(step: int) -> Tensor:
         rows = batch_rows(step, len(sent), _TRANSLATION_BATCH, seed)

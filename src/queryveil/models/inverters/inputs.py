@@ -118,7 +118,7 @@ class Whitening(nn.Module):
         return unit_rms((nn.functional.normalize(vectors, dim=-1) - self.mean) @ self.matrix)
 
 
-class Translation(nn.Module):
+class InputProjection(nn.Module):
     """Estimates, from what was `sent`, the `latents` that the unprotected vector would have given.
 
     It starts as a ridge regression, which undoes any shift, rotation or change of dimension, and has a

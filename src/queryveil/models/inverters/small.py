@@ -233,7 +233,7 @@ class SmallDecoder(Decoder):
     def loss(self, latents: Tensor, targets: Tensor, draft: Draft | None = None) -> Tensor:
         """Cross-entropy by sampled softmax, plus a loss that teaches the hints which tokens to suggest."""
         hints = self._hints(latents, draft)
-        prefix, hidden, _ = self._read(hints, shifted(targets, self.vocabulary.end))
+        prefix, hidden, _ = self._run_blocks(hints, shifted(targets, self.vocabulary.end))
         packing = prefix.packing
         right = packing.pack(targets)
 
@@ -245,9 +245,9 @@ class SmallDecoder(Decoder):
         weight = -(1 - (1 - inclusion) * torch.exp(-self.frequency * len(right))).log()
         prior = self.frequency.log()
 
-        wanted, trust, pointed = self._aim(hints, prefix, hidden[-1])
+        wanted, prior_weight, pointed = self._output_head(hints, prefix, hidden[-1])
         logits = (
-            torch.cat([wanted, trust, torch.ones_like(trust)], dim=1)
+            torch.cat([wanted, prior_weight, torch.ones_like(prior_weight)], dim=1)
             @ torch.cat([table, prior[negatives, None], weight[negatives, None]], dim=1).T
         )
         own = -weight[right, None]
@@ -266,7 +266,7 @@ class SmallDecoder(Decoder):
 
     def force(self, latents: Tensor, targets: Tensor, lens: bool) -> TeacherForced:
         hints = self._hints(latents, None)
-        prefix, hidden, _ = self._read(hints, shifted(targets, self.vocabulary.end))
+        prefix, hidden, _ = self._run_blocks(hints, shifted(targets, self.vocabulary.end))
         probs = [self._probs(hints, prefix, state) for state in (hidden if lens else hidden[-1:])]
         return TeacherForced.of(probs, targets, lens)
 
@@ -279,7 +279,7 @@ class SmallDecoder(Decoder):
             nonlocal hints, written, memories
             hints, written = hints.take(rows), torch.cat([written[rows], tokens[:, None]], dim=1)
             kept = None if memories is None else [memory.take(rows) for memory in memories]
-            prefix, hidden, memories = self._read(hints, written, kept)
+            prefix, hidden, memories = self._run_blocks(hints, written, kept)
             return self._probs(hints, prefix, hidden[-1])
 
         return write
@@ -289,7 +289,7 @@ class SmallDecoder(Decoder):
         hints: Hints = self.make_hints(latents, draft, self.table, prior, self.embed, self.vocabulary.end)
         return hints
 
-    def _read(
+    def _run_blocks(
         self, hints: Hints, inputs: Tensor, memories: list[Memory] | None = None
     ) -> tuple[_Prefix, list[Tensor], list[Memory]]:
         """Each block's states for `inputs`; given `memories` of all but the last input, for that one only."""
@@ -321,10 +321,10 @@ class SmallDecoder(Decoder):
             extended.append(longer)
         return prefix, hidden, extended
 
-    def _aim(self, hints: Hints, prefix: _Prefix, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _output_head(self, hints: Hints, prefix: _Prefix, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The token vector wanted next, the weight given to frequency, and a logit for copying each slot."""
         packing, hidden = prefix.packing, norm(hidden)
-        bag, missing, explained, trust, copy, used, follows = self.gates(hidden).split(1, dim=1)
+        bag, missing, explained, prior_weight, copy, used, follows = self.gates(hidden).split(1, dim=1)
         wanted = (
             self.wanted(hidden)
             + bag * hints.bag.index_select(0, packing.rows)
@@ -335,12 +335,12 @@ class SmallDecoder(Decoder):
         matches = packing.pad(wanted) @ hints.token_vectors.mT + packing.pad(pointer) @ hints.keys.mT
         tokens = hints.tokens[packing.rows]
         leaning = 4 * (copy + used * prefix.used + follows * prefix.follows)
-        pointed = packing.pack(matches) + trust * self.frequency[tokens].log() + leaning
-        return wanted, trust, pointed.masked_fill(tokens == PADDING, _NEVER)
+        pointed = packing.pack(matches) + prior_weight * self.frequency[tokens].log() + leaning
+        return wanted, prior_weight, pointed.masked_fill(tokens == PADDING, _NEVER)
 
     def _probs(self, hints: Hints, prefix: _Prefix, hidden: Tensor) -> Tensor:
-        wanted, trust, pointed = self._aim(hints, prefix, hidden)
-        logits = (wanted @ self.table.T).addcmul_(trust, self.frequency.log())
+        wanted, prior_weight, pointed = self._output_head(hints, prefix, hidden)
+        logits = (wanted @ self.table.T).addcmul_(prior_weight, self.frequency.log())
         written, copied = torch.split(torch.cat([logits, pointed], dim=1).softmax(1), len(self.table), dim=1)
         return written.scatter_add(1, hints.tokens[prefix.packing.rows].clamp(min=0), copied)
 

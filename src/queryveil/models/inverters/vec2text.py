@@ -82,7 +82,7 @@ class Vec2Text:
         return adapted
 
     @property
-    def _reader(self) -> Geia:
+    def _guess_embedder(self) -> Geia:
         """Whose embedder and guard a guess goes through. A randomised guard would only add more noise."""
         return self.first.origin if self.first.examples.randomised and self.first.origin else self.first
 
@@ -122,10 +122,14 @@ class Vec2Text:
         """Embed the proposals that are new, and add each to its row's pool."""
         new = dict.fromkeys((row, text or ".") for row, text in proposed)
         fresh = sorted((pair for pair in new if pair[1] not in pools[pair[0]]), key=lambda pair: len(pair[1]))
-        channel, decoder, step = self._reader.examples, self.first.decoder, self.first.rows_at_once // 4
+        channel, decoder, step = (
+            self._guess_embedder.examples,
+            self.first.decoder,
+            self.first.rows_at_once // 4,
+        )
         for start in range(0, len(fresh), step):
             rows, texts = (list(column) for column in zip(*fresh[start : start + step], strict=True))
-            own = self._reader.latents(channel.protect(texts, channel.embedder.encode(texts)))
+            own = self._guess_embedder.latents(channel.protect(texts, channel.embedder.encode(texts)))
             wanted = take(latents, np.array(rows))
             distances = ((own - wanted).square().mean(1) / 2).tolist()
             tokens = decoder.vocabulary.encode(texts, latents.device).take(np.arange(len(texts)))
@@ -166,7 +170,7 @@ def _fit(vec2text: Vec2Text, rate: float, description: str) -> None:
     count = min(settings.drafts, settings.steps * batch, 4 * len(examples))
     sources = np.resize(batch_rows(0, len(examples), len(examples), seed), count)
     drafts = _write_drafts(first, sources)
-    reader = vec2text._reader
+    reader = vec2text._guess_embedder
     embedder, guard = reader.examples.embedder, reader.examples.guard
     own = reader.projection(
         TrainingSet(embedder, guard, drafts, embed_public(embedder, drafts), first.device).sent
