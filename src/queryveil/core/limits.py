@@ -1,6 +1,7 @@
 """The limits on what users pass in, and the checks that refuse what is past them.
 
-No refusal quotes the value, which may be a query in the wrong place.
+No refusal quotes the value, which may be a query in the wrong place. The checks are not pydantic's, since every search
+makes some, and to import and set up pydantic takes a large part of the time that a new process needs for its first hit.
 """
 
 import re
