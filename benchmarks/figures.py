@@ -27,15 +27,15 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks/results"
 
 _T5, _MPNET, _E5 = "sentence-t5-base", "all-mpnet-base-v2", "intfloat/e5-small-v2"
-_QUESTIONS, _MORE, _PASSAGES = "text/questions.txt", "text/more-questions.txt", "text/wikipedia-passages.txt"
+_QUESTIONS, _PASSAGES = "text/questions.txt", "text/wikipedia-passages.txt"
 _MIXED = "--beir mixed --vectors mixed/vectors.npy"
 _BOTH = "--beir beir/scifact beir/arguana"
 _NLI = "--nli cross-encoder/nli-deberta-v3-xsmall"
-_STEER = f"steer --texts {_PASSAGES} {_QUESTIONS} --device DEVICE"
-_ON_T5 = (
-    f"entroguard --model {_T5} --precision int8 --texts {_QUESTIONS} --device DEVICE"
-    " --attackers geia --attack-steps 700 --attack-vocabulary 16000"
-)
+# Benchmarks that have these arguments in common train each model, and embed each text, only once.
+_CORRECTOR = "--corrector-steps 600 --drafts 40000 --rounds 5 --device DEVICE"
+_FROM_E5 = f"--provider all-MiniLM-L6-v2 --local {_E5} --texts {_PASSAGES} {_QUESTIONS} --texts-each 8000"
+_TO_768 = "--precision int8 --beir beir/scifact --device DEVICE"
+_PUBLIC = f"--parts public --questions {_QUESTIONS} --pool {_PASSAGES} beir/medquad --kinds linear mlp-small procrustes"
 
 # Each benchmark's commands, less `python -m benchmarks.` and --out. The quicker ones come first.
 BENCHMARKS = {
@@ -50,36 +50,29 @@ BENCHMARKS = {
     "frontier": [f"headline {_MIXED} --sweep"],
     "audit": [f"audit {_MIXED} --questions {_QUESTIONS} --device DEVICE"],
     "services": [f"services {_MIXED}"],
-    "steer-rows": [f"{_STEER} --provider {_E5} --beir beir/scifact --parts rows growth"],
-    "entroguard-t5": [
-        f"{_ON_T5} --beir beir/squad-dev --guard-texts 8000 --guard-steps 120 --baselines gaussian"
-        " --sections providers examples retrieval noise privacy"
-    ],
-    "steer-t5": [
-        f"steer --provider {_T5} --precision int8 --beir beir/scifact --device DEVICE --parts public"
-        f" --questions {_QUESTIONS} --pool {_PASSAGES} beir/medquad --kinds linear mlp-small procrustes"
-    ],
-    "entroguard-t5-long": [
-        f"{_ON_T5} --beir beir/squad-dev beir/scifact {_NLI} --guards entroguard entroguard:printed"
-        " --sections providers retrieval privacy"
-    ],
-    "entroguard": [
-        f"entroguard --texts {_QUESTIONS} --same-texts {_BOTH} {_NLI} --device DEVICE"
-        " --attack-steps 800 --corrector-steps 600 --drafts 40000 --rounds 5"
-    ],
-    "inversion": [f"inversion --texts {_QUESTIONS} {_MORE} --also text/health-questions.txt --device DEVICE"],
+    "steer-t5": [f"steer --provider {_T5} {_TO_768} {_PUBLIC}"],
+    "steer-mpnet": [f"steer --provider {_MPNET} {_TO_768} {_PUBLIC}"],
+    "steer-rows": [f"steer --provider {_T5} {_TO_768} --parts rows growth"],
     "steer-curve": [
-        f"{_STEER} --provider {_MPNET} --beir beir/scifact --texts-each 8000 --parts curve"
+        f"steer --provider {_T5} {_TO_768} --parts curve --texts {_QUESTIONS} --texts-each 8000"
         " --kinds procrustes mlp-small --seeds 3"
     ],
-    "steer-inversion": [
-        f"steer.inversion --questions {_QUESTIONS} --set-up {_MORE} --pairs 30000 --provider {_E5} --count 128"
-        " --corrector-steps 600 --drafts 40000 --rounds 4 --adapting-steps 120 --device DEVICE"
+    "entroguard-t5": [
+        f"entroguard --model {_T5} --precision int8 --texts {_QUESTIONS} --device DEVICE"
+        " --attackers geia --attack-steps 700 --attack-vocabulary 16000"
+        " --beir beir/squad-dev --guard-texts 8000 --guard-steps 120 --baselines gaussian"
+        " --sections providers examples retrieval noise privacy"
     ],
-    "steer": [
-        f"{_STEER} --provider {_E5} {_BOTH} --texts-each 30000 --parts paper",
-        f"{_STEER} --provider {_E5} {_BOTH} --texts-each 8000 --parts baselines",
-        f"{_STEER} --provider {_MPNET} --beir beir/scifact --texts-each 30000 --parts paper",
+    "entroguard": [
+        f"entroguard --texts {_QUESTIONS} --same-texts {_BOTH} {_NLI} --attack-steps 800 {_CORRECTOR}"
+    ],
+    "inversion": [
+        f"inversion --texts {_QUESTIONS} --also text/health-questions.txt --seed 7 --steps 800 {_CORRECTOR}"
+    ],
+    "steer": [f"steer {_FROM_E5} {_BOTH} --parts paper baselines --snd-steps 250 --device DEVICE"],
+    "steer-inversion": [
+        f"steer.inversion {_FROM_E5} --questions {_QUESTIONS} --count 128 --levels 0.5 1.5 4"
+        f" --first-steps 800 --adapting-steps 100 --denoiser-steps 250 {_CORRECTOR}"
     ],
 }
 

@@ -3,6 +3,8 @@
 from queryveil.auditing.metrics import plain_words
 from queryveil.ingest.texts import read_texts
 
+ATTACKER_SEED = 7  # EntroGuard's surrogates take seeds 0 to 2
+
 
 def split(files, held_out, others=()):
     """The test lines, the tuning lines, and the training lines, which share no line with those or `others`."""

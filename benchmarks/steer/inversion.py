@@ -1,9 +1,10 @@
 """The STEER paper's Table 2, and the inversion side of its Figures 4 and 6.
 
-    python -m benchmarks.steer.inversion --questions FILE --set-up FILE --out DIR [--device cuda]
+    python -m benchmarks.steer.inversion --questions FILE --texts FILE [FILE ...] --out DIR [--device cuda]
 
-The first 1,000 lines of --questions are held out, and the attackers learn from the rest. The maps and the
-denoiser are fitted on --set-up. Each row is saved when it is done, so a second run does only what is missing.
+The first lines of --questions are held out, and the attackers learn from the rest. They are the EntroGuard
+benchmark's, and the maps and the denoiser are those that `benchmarks.steer` fits on --texts, so that each is
+trained once. Each row is saved when it is done, so a second run does only what is missing.
 """
 
 import argparse
@@ -16,12 +17,12 @@ import numpy as np
 import torch
 
 from benchmarks.reporting import remembered, show_progress
+from benchmarks.splits import ATTACKER_SEED, split
 from benchmarks.steer import snd
 from benchmarks.steer.inversion_report import CEILING, FLOOR, MAPS, SND, write_report
-from benchmarks.steer.protocol import PROVIDER, pairs_for
+from benchmarks.steer.protocol import PROVIDER, general_texts, pairs_for
 from queryveil.core.progress import say
 from queryveil.core.similarity import unit
-from queryveil.ingest.texts import read_texts
 from queryveil.models.alignment import Aligned
 from queryveil.models.alignment.fitting import fit_map
 from queryveil.models.alignment.settings import AlignOptions
@@ -53,7 +54,7 @@ class Bench:
         return train_vec2text(self.provider, self.attack_texts, self.settings, device=self.arguments.device)
 
     @cached_property
-    def split(self):
+    def denoising(self):
         arguments = self.arguments
         return snd.train_snd(
             arguments.provider, self.set_up_texts, device=arguments.device, steps=arguments.denoiser_steps
@@ -91,9 +92,9 @@ class Bench:
         return {
             "method": SND,
             "level": level,
-            **self.static(self.split.encode(self.queries, level)),
-            "served": self.attacker.first.invert(self.split.encode(self.queries, level, denoise=False)),
-            "upload": self.split.read_upload(self.queries, level),
+            **self.static(self.denoising.encode(self.queries, level)),
+            "served": self.attacker.first.invert(self.denoising.encode(self.queries, level, denoise=False)),
+            "upload": self.denoising.read_upload(self.queries, level),
         }
 
     def rows(self):
@@ -120,7 +121,8 @@ def parse(argv=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("--questions", type=Path, required=True)
-    add("--set-up", type=Path, required=True, help="public texts that the provider embeds for the client")
+    add("--texts", type=Path, nargs="+", required=True, help="that the provider embeds for the client")
+    add("--texts-each", type=int, default=50_000, help="the most lines to take from each file")
     add("--out", type=Path, required=True)
     add("--provider", default=PROVIDER)
     add("--local", nargs="+", default=[DEFAULT_MODEL])
@@ -130,7 +132,6 @@ def parse(argv=None):
     )
     add("--device", default="cpu")
     add("--count", type=int, default=200, help="held-out lines to invert")
-    add("--pairs", type=int, default=50_000, help="set-up texts to use")
     add("--epochs", type=int, default=AlignOptions().epochs, help="of an MLP, at most")
     add("--first-steps", type=int, default=defaults.first.steps, help="of geia, which makes the first guess")
     add("--corrector-steps", type=int, default=defaults.steps)
@@ -147,17 +148,13 @@ def main():
     arguments, settings = parse(), Vec2TextSettings()
     settings = replace(
         settings,
-        first=replace(settings.first, steps=arguments.first_steps),
+        first=replace(settings.first, steps=arguments.first_steps, seed=ATTACKER_SEED),
         steps=arguments.corrector_steps,
         drafts=arguments.drafts,
         rounds=arguments.rounds,
     )
-    lines = read_texts(arguments.questions)
-    held_out = {line.casefold() for line in lines[:HELD_OUT]}
-    attack_texts = [line for line in lines[HELD_OUT:] if line.casefold() not in held_out]
-    set_up_texts = [line for line in read_texts(arguments.set_up) if line.casefold() not in held_out]
-    queries = lines[: min(arguments.count, HELD_OUT)]
-    bench = Bench(arguments, queries, attack_texts, set_up_texts[: arguments.pairs], settings)
+    queries, _, public = split([arguments.questions], HELD_OUT)
+    bench = Bench(arguments, queries[: arguments.count], public, general_texts(arguments), settings)
     write_report(bench.run(arguments.out, arguments.only), arguments.out)
 
 

@@ -53,7 +53,7 @@ def test_the_adaptive_column_is_the_best_attack_and_never_below_the_static_one(t
 
 
 def test_a_second_run_measures_only_the_missing_rows(tmp_path, monkeypatch):
-    bench = Bench(parse(["--questions", "q", "--set-up", "s", "--out", "o"]), [QUERY], [], [], None)
+    bench = Bench(parse(["--questions", "q", "--texts", "s", "--out", "o"]), [QUERY], [], [], None)
     (tmp_path / "rows").mkdir()
     (tmp_path / "rows/snd-1.5.json").write_text(json.dumps({"level": "earlier"}))
     monkeypatch.setattr(bench, "noised", lambda level: {"level": level})
