@@ -258,7 +258,7 @@ def test_a_store_that_shows_no_vectors_is_embedded_here(table, fit, url):
 def test_a_setting_that_cannot_be_met_is_refused_before_anything_connects(
     settings, cause, fit, table, monkeypatch
 ):
-    monkeypatch.setattr(Cluster, "_connect", lambda _: pytest.fail("it connected"))
+    monkeypatch.setattr("queryveil.copy.cluster.connection.connect", lambda *_: pytest.fail("it connected"))
     with pytest.raises(InputError, match=cause) as caught:
         fit(**settings)
     assert "hunter2" not in str(caught.value) and not table.asked
