@@ -26,7 +26,7 @@ from benchmarks.reporting import remembered, show_progress
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks/results"
 
-_T5, _MPNET, _E5 = "sentence-t5-base", "all-mpnet-base-v2", "intfloat/e5-small-v2"
+_T5, _E5 = "sentence-t5-base", "intfloat/e5-small-v2"
 _QUESTIONS, _PASSAGES = "text/questions.txt", "text/wikipedia-passages.txt"
 _MIXED = "--beir mixed --vectors mixed/vectors.npy"
 _BOTH = "--beir beir/scifact beir/arguana"
@@ -36,6 +36,8 @@ _CORRECTOR = "--corrector-steps 600 --drafts 40000 --rounds 5 --device DEVICE"
 _FROM_E5 = f"--provider all-MiniLM-L6-v2 --local {_E5} --texts {_PASSAGES} {_QUESTIONS} --texts-each 8000"
 _TO_768 = "--precision int8 --beir beir/scifact --device DEVICE"
 _PUBLIC = f"--parts public --questions {_QUESTIONS} --pool {_PASSAGES} beir/medquad --kinds linear mlp-small procrustes"
+
+_GUARD_T5 = f"--model {_T5} --precision int8 --texts {_QUESTIONS} --guard-texts 8000 --guard-steps 120 --device DEVICE"
 
 # Each benchmark's commands, less `python -m benchmarks.` and --out. The quicker ones come first.
 BENCHMARKS = {
@@ -51,17 +53,20 @@ BENCHMARKS = {
     "audit": [f"audit {_MIXED} --questions {_QUESTIONS} --device DEVICE"],
     "services": [f"services {_MIXED}"],
     "steer-t5": [f"steer --provider {_T5} {_TO_768} {_PUBLIC}"],
-    "steer-mpnet": [f"steer --provider {_MPNET} {_TO_768} {_PUBLIC}"],
     "steer-rows": [f"steer --provider {_T5} {_TO_768} --parts rows growth"],
     "steer-curve": [
         f"steer --provider {_T5} {_TO_768} --parts curve --texts {_QUESTIONS} --texts-each 8000"
         " --kinds procrustes mlp-small --seeds 3"
     ],
+    "entroguard-bound": [
+        f"entroguard {_GUARD_T5} --dev --beir beir/squad-dev --sections retrieval --baselines"
+        " --guards entroguard entroguard:0.025 entroguard:0.015"
+    ],
     "entroguard-t5": [
-        f"entroguard --model {_T5} --precision int8 --texts {_QUESTIONS} --device DEVICE"
-        " --attackers geia --attack-steps 700 --attack-vocabulary 16000"
-        " --beir beir/squad-dev --guard-texts 8000 --guard-steps 120 --baselines gaussian"
-        " --sections providers examples retrieval noise privacy"
+        f"entroguard {_GUARD_T5} --attackers geia --attack-steps 700 --attack-vocabulary 16000 {_NLI}"
+        " --beir beir/squad-dev beir/scifact --baselines gaussian pgd"
+        " --guards entroguard entroguard:0.015 entroguard:printed"
+        " --sections providers examples retrieval noise privacy variants lens"
     ],
     "entroguard": [
         f"entroguard --texts {_QUESTIONS} --same-texts {_BOTH} {_NLI} --attack-steps 800 {_CORRECTOR}"
@@ -117,8 +122,9 @@ def _machine(device):
         return torch.cuda.get_device_name(device) if device.startswith("cuda") else device
     facts = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", facts.read_text()) if facts.exists() else None
+    processor = re.sub(r"\((R|TM)\)| Processor| CPU| @.*", "", named[1]) if named else platform.machine()
     cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count())
-    return f"{cores} core{'s' * (cores > 1)} of {named[1] if named else platform.machine()}"
+    return f"{cores} core{'s' * (cores > 1)} of {processor}"
 
 
 def main(argv=None):

@@ -133,7 +133,7 @@ TRADITIONS = {
     "Turkish": lambda rng: " ".join(_parts(rng, "tr")),
 }
 OTHER_SCRIPTS = {
-    "Russian": cyrillic,
+    "Cyrillic": cyrillic,
     "Arabic": lambda rng: " ".join(_parts(rng, "ar-sa", "ar-eg")),
     "Chinese": lambda rng: "".join(_parts(rng, "zh")[::-1]),
     "Korean": lambda rng: "".join(_parts(rng, "ko")[::-1]),
