@@ -6,6 +6,7 @@ The first questions are audited, and the attackers learn from the rest. Each gua
 """
 
 import argparse
+import re
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from benchmarks.reporting import markdown, remembered, show_progress, write_tabl
 from queryveil.ingest.texts import read_texts
 
 GUARDS = ("gaussian", "anchor")
+_VARIATION = re.compile(r"repeats|knowing the|\(f1\)|^`results`: (Pick|Fill)")  # left out of the short table
 
 
 def measure(guard, store, arguments):
@@ -41,16 +43,15 @@ def measure(guard, store, arguments):
     return found
 
 
-def table(results):
-    def cell(found):
-        return f"{found[0]:.0%} / {found[1]:.0%}" if found else ""
+def table(results, questions):
+    def row(question):
+        *_, chance, plain = results["anchor"][question]
+        found = (results[guard].get(question) for guard in GUARDS)
+        cells = (f"{each[0]:.0%} / {each[1]:.0%}" if each else "" for each in found)
+        return [question.removesuffix(" (correct)"), f"{plain:.0%}", *cells, f"{chance:.0%}"]
 
-    rows = [
-        [question, f"{plain:.0%}", *(cell(results[guard].get(question)) for guard in GUARDS), f"{chance:.0%}"]
-        for question, (_, _, chance, plain) in results["anchor"].items()
-    ]
     header = ["What the provider gets right", "No guard", *(f"`{guard}`" for guard in GUARDS), "Chance"]
-    return markdown(header, rows)
+    return markdown(header, map(row, questions))
 
 
 def parse(argv):
@@ -80,7 +81,9 @@ def main(argv=None):
         guard: remembered(out / f"{guard}.json", partial(measure, guard, store, arguments))
         for guard in GUARDS
     }
-    write_tables(out, "The audit", {"findings": table(results)})
+    every = list(results["anchor"])
+    main_ones = [question for question in every if not _VARIATION.search(question)]
+    write_tables(out, "The audit", {"findings": table(results, main_ones), "all": table(results, every)})
 
 
 if __name__ == "__main__":
