@@ -25,6 +25,7 @@ from benchmarks.reporting import markdown, remembered, show_progress, write_tabl
 from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.ingest.beir import read_beir
 from queryveil.ingest.corpus import read_corpus
+from queryveil.modes import load_profile
 
 # Each way's arguments to `fit`.
 WAYS = {
@@ -78,16 +79,20 @@ def parse(argv):
 
 def measure(settings, profile, queries, arguments):
     fitted = remembered(profile.parent / f"{profile.name}.json", partial(_fit, settings, profile, arguments))
-    quality = queryveil.evaluate(profile, beir=arguments.beir)["protected"]["nDCG@10"]
-    log = profile.parent / f"{profile.name}.log"
+    quality = remembered(
+        profile.parent / f"{profile.name}.quality.json",
+        lambda: queryveil.evaluate(profile, beir=arguments.beir)["protected"]["nDCG@10"],
+    )
+    log, encode = profile.parent / f"{profile.name}.log", load_profile(profile).encode
     log.write_bytes(b"")
     with queryveil.Client.open(profile, cache_mb=0, log=log) as client:
         client.search_many(queries[-_WARM_UP:])
         # A profile that made no request for those searches shows every query as the same nothing.
         watch = client.protect if log.read_bytes() else lambda texts: np.ones((len(texts), 1))
-        (query,) = recovered(watch, queries, (len(queries),))
+        attack = partial(recovered, watch, lambda texts: encode(texts).exact)
+        (query,) = attack(queries, (len(queries),))
         fillings = list(itertools.starmap(TEMPLATE.format, itertools.product(NAMES, CONDITIONS)))
-        name, condition = recovered(watch, fillings, (len(NAMES), len(CONDITIONS)))
+        name, condition = attack(fillings, (len(NAMES), len(CONDITIONS)))
     size = sum(file.stat().st_size for file in profile.rglob("*") if file.is_file())
     return fitted | {
         "profile": size,
@@ -108,19 +113,27 @@ def milliseconds(profile, queries):
     return 1000 * float(np.median(times[-_TIMED:]))
 
 
-def recovered(watch, candidates, shape):
+def recovered(watch, exact, candidates, shape):
     """How often a provider who has the profile guesses each secret of one search.
 
     `candidates` fill a grid of `shape`, with an axis for each secret. The provider runs the profile on every
     one, keeps those whose vectors are nearest to what it saw, and names the commonest value among them.
-    If the guard draws nothing at random, no attacker does better. A tie among n values scores 1/n.
+    If the guard draws nothing at random, no attacker does better. Otherwise the provider takes the better of
+    two ways to be rid of the noise in its own copies: their mean, which keeps a learned perturbation, and the
+    `exact` vectors, which are best against plain noise.
     """
     expected, seen = (np.asarray(watch(candidates), dtype=np.float64) for _ in range(2))
-    if not np.array_equal(expected, seen):  # the provider averages the guard's noise out of its own copies
-        expected = np.mean([expected, *(watch(candidates) for _ in range(_DRAWS - 1))], axis=0)
+    if np.array_equal(expected, seen):
+        return _guessed(seen, expected, shape)
+    mean = np.mean([expected, *(watch(candidates) for _ in range(_DRAWS - 1))], axis=0)
+    return np.max([_guessed(seen, copies, shape) for copies in (mean, exact(candidates))], axis=0).tolist()
+
+
+def _guessed(seen, expected, shape):
+    """The share of right guesses on each axis. A tie among n values scores 1/n."""
     distances = np.square(expected).sum(axis=1) - 2 * seen @ expected.T
     nearest = np.isclose(distances, distances.min(axis=1, keepdims=True), rtol=1e-9, atol=1e-9)
-    trials, shares = np.arange(len(candidates)), []
+    trials, shares = np.arange(len(seen)), []
     for axis, truths in enumerate(np.unravel_index(trials, shape)):
         others = tuple(1 + other for other in range(len(shape)) if other != axis)
         votes = nearest.reshape(-1, *shape).sum(axis=others)
