@@ -35,7 +35,7 @@ WAYS = {
     "EntroGuard": {"guard": "entroguard"},
     "Noise": {"guard": "gaussian"},
 }
-# With --sweep, the guards alone are compared: each fetches as many rows, and none withholds anything.
+# With --sweep, the guards alone are compared: each fetches as many rows, so none is timed, and none withholds.
 SWEEP = {
     way: settings | {"fetch": 1000, "withhold": "declared"}
     for way, settings in {
@@ -160,26 +160,28 @@ def table(results, counts):
         [
             way if result["bits"] is None else f"{way}, {result['bits']} bits",
             result["nDCG@10"],
-            f"{result['ms']:.1f} ms",
+            *([f"{result['ms']:.1f} ms"] if "ms" in result else []),
             f"{result['rows']:,} rows, {result['bytes'] / 1e6:.1f} MB" if result["rows"] else "Nothing",
             f"{result['profile'] / 1e6:,.0f} MB",
             *(f"{result[secret]:.1%}" for secret in SECRETS),
         ]
         for way, result in results.items()
     ]
-    rows.append(["*A blind guess*", "", "", "", "", *(f"{1 / count:.1%}" for count in counts)])
+    costs = ["nDCG@10", *(["Time"] if "ms" in results["No guard"] else []), "Fetched", "Profile"]
+    rows.append(["*A blind guess*", *[""] * len(costs), *(f"{1 / count:.1%}" for count in counts)])
     guesses = [
         f"{secret.capitalize()} guessed, of {count:,}" for secret, count in zip(SECRETS, counts, strict=True)
     ]
-    return markdown(["Way", "nDCG@10", "Time", "Fetched", "Profile", *guesses], rows)
+    return markdown(["Way", *costs, *guesses], rows)
 
 
 def plot(results, path):
     figure = Figure(figsize=(12, 0.6 * len(results)), layout="constrained")
-    *panels, leaks = figure.subplots(1, 4, sharey=True, width_ratios=[2, 2, 2, 3])
-    places = np.arange(len(results))
     columns = [("nDCG@10", "nDCG@10", 1, "{:.3f}"), ("ms", "Time, ms", 1, "{:.1f}")]
     columns.append(("bytes", "Fetched, kB", 1e-3, "{:,.0f}"))
+    columns = [column for column in columns if column[0] in results["No guard"]]
+    *panels, leaks = figure.subplots(1, len(columns) + 1, sharey=True, width_ratios=[2] * len(columns) + [3])
+    places = np.arange(len(results))
     for axes, (name, title, scale, style) in zip(panels, columns, strict=True):
         bars = axes.barh(places, [scale * result[name] for result in results.values()], color="0.55")
         axes.bar_label(bars, fmt=style, padding=2, size=8)
@@ -198,7 +200,8 @@ def plot(results, path):
 def method(arguments, rows):
     model, query = arguments.model or "the default model", TEMPLATE.format("NAME", "CONDITION")
     guards = (
-        "No profile withholds anything, so the figures are for the guards alone."
+        "No profile withholds anything, so the figures are for the guards alone. All fetch as many rows, so "
+        "none is timed."
         if arguments.sweep
         else "Each profile has `fit`'s default settings, under which only the anchors withhold a name. EntroGuard "
         f"is fitted with `--steps {arguments.guard_steps}` on {_GUARD_TEXTS:,} synthetic queries. Its training "
@@ -245,8 +248,9 @@ def main(argv=None):
         )
         for way, profile in profiles.items()
     }
-    for way, profile in profiles.items():
-        results[way]["ms"] = milliseconds(profile, queries)
+    if not arguments.sweep:
+        for way, profile in profiles.items():
+            results[way]["ms"] = milliseconds(profile, queries)
     plot(results, out / "headline.png")
     sections = {
         "Results": table(results, (len(queries), len(NAMES), len(CONDITIONS))),
