@@ -70,6 +70,7 @@ BENCHMARKS = {
     ],
     "entroguard": [
         f"entroguard --texts {_QUESTIONS} --same-texts {_BOTH} {_NLI} --attack-steps 800 {_CORRECTOR}"
+        " --baselines gaussian textobfuscator --sections providers retrieval privacy noise latency"
     ],
     "inversion": [
         f"inversion --texts {_QUESTIONS} --also text/health-questions.txt --seed 7 --steps 800 {_CORRECTOR}"
