@@ -156,23 +156,31 @@ def _fit(settings, profile, arguments):
 
 
 def table(results, counts):
+    costs = {
+        "nDCG@10": lambda result: result["nDCG@10"],
+        "Time": lambda result: f"{result['ms']:.1f} ms",
+        "Fetched": _fetched,
+        "Profile": lambda result: f"{result['profile'] / 1e6:,.0f} MB",
+    }
+    if "ms" not in results["No guard"]:
+        del costs["Time"]
     rows = [
         [
             way if result["bits"] is None else f"{way}, {result['bits']} bits",
-            result["nDCG@10"],
-            *([f"{result['ms']:.1f} ms"] if "ms" in result else []),
-            f"{result['rows']:,} rows, {result['bytes'] / 1e6:.1f} MB" if result["rows"] else "Nothing",
-            f"{result['profile'] / 1e6:,.0f} MB",
+            *(cell(result) for cell in costs.values()),
             *(f"{result[secret]:.1%}" for secret in SECRETS),
         ]
         for way, result in results.items()
     ]
-    costs = ["nDCG@10", *(["Time"] if "ms" in results["No guard"] else []), "Fetched", "Profile"]
     rows.append(["*A blind guess*", *[""] * len(costs), *(f"{1 / count:.1%}" for count in counts)])
     guesses = [
         f"{secret.capitalize()} guessed, of {count:,}" for secret, count in zip(SECRETS, counts, strict=True)
     ]
     return markdown(["Way", *costs, *guesses], rows)
+
+
+def _fetched(result):
+    return f"{result['rows']:,} rows, {result['bytes'] / 1e6:.1f} MB" if result["rows"] else "Nothing"
 
 
 def plot(results, path):
