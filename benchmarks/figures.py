@@ -53,7 +53,7 @@ BENCHMARKS = {
     "audit": [f"audit {_MIXED} --questions {_QUESTIONS} --device DEVICE"],
     "services": [f"services {_MIXED}"],
     "steer-t5": [f"steer --provider {_T5} {_TO_768} {_PUBLIC}"],
-    "steer-rows": [f"steer --provider {_T5} {_TO_768} --parts rows growth"],
+    "steer-rows": [f"steer --provider {_T5} {_E5} {_TO_768} --parts rows growth"],
     "steer-curve": [
         f"steer --provider {_T5} {_TO_768} --parts curve --texts {_QUESTIONS} --texts-each 8000"
         " --kinds procrustes mlp-small --seeds 3"
