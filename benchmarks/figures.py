@@ -78,6 +78,7 @@ BENCHMARKS = {
     "steer": [f"steer {_FROM_E5} {_BOTH} --parts paper baselines --snd-steps 250 --device DEVICE"],
     "steer-inversion": [
         f"steer.inversion {_FROM_E5} --questions {_QUESTIONS} --count 128 --levels 0.5 1.5 4"
+        " --only ceiling floor linear mlp-base snd"
         f" --first-steps 800 --adapting-steps 100 --denoiser-steps 250 {_CORRECTOR}"
     ],
 }
