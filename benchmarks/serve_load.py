@@ -171,7 +171,7 @@ def parse(argv):
     parser.add_argument("--vectors", type=Path, help="the model's ready .npy vectors, a row per corpus line")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model")
-    parser.add_argument("--searches", type=int, default=50_000)
+    parser.add_argument("--searches", type=int, default=20_000)
     parser.add_argument("--clients", type=int, default=32)
     return parser.parse_args(argv)
 
