@@ -1,6 +1,6 @@
 """How much of a held-out text the inverters recover.
 
-python -m benchmarks.inversion --texts questions.txt more-questions.txt --out DIR [--device cuda]
+python -m benchmarks.inversion --texts FILE [FILE ...] --out DIR [--device cuda]
 
 The first 1,000 lines of the first file are the test. The next 1,000 are for tuning (--dev scores those
 instead). Neither, nor any line with the same words as one of them, is trained on.
