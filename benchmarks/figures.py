@@ -70,15 +70,16 @@ BENCHMARKS = {
     ],
     "entroguard": [
         f"entroguard --texts {_QUESTIONS} --same-texts {_BOTH} {_NLI} --attack-steps 800 {_CORRECTOR}"
-        " --baselines gaussian textobfuscator --sections providers retrieval privacy noise latency"
+        " --vec2text-test 100 --baselines gaussian textobfuscator"
+        " --sections providers retrieval privacy noise latency"
     ],
     "inversion": [
         f"inversion --texts {_QUESTIONS} --also text/health-questions.txt --seed 7 --steps 800 {_CORRECTOR}"
     ],
     "steer": [f"steer {_FROM_E5} {_BOTH} --parts paper baselines --snd-steps 250 --device DEVICE"],
     "steer-inversion": [
-        f"steer.inversion {_FROM_E5} --questions {_QUESTIONS} --count 128 --levels 0.5 1.5 4"
-        " --only ceiling floor linear mlp-base snd"
+        f"steer.inversion {_FROM_E5} --questions {_QUESTIONS} --count 100 --levels 0.5 1.5 4"
+        " --only ceiling floor mlp-base snd"
         f" --first-steps 800 --adapting-steps 100 --denoiser-steps 250 {_CORRECTOR}"
     ],
 }
