@@ -123,9 +123,12 @@ def _machine(device):
         import torch
 
         return torch.cuda.get_device_name(device) if device.startswith("cuda") else device
-    facts = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", facts.read_text()) if facts.exists() else None
+    file = Path("/proc/cpuinfo")
+    facts = file.read_text() if file.exists() else ""
+    named = re.search(r"model name\s*: (.+)", facts)
     processor = re.sub(r"\((R|TM)\)| Processor| CPU| @.*", "", named[1]) if named else platform.machine()
+    if "avx" in facts:  # A cloud gives several generations one name, and eight-bit speed depends on VNNI.
+        processor += " with VNNI" if "vnni" in facts else " without VNNI"
     cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count())
     return f"{cores} core{'s' * (cores > 1)} of {processor}"
 
