@@ -61,6 +61,19 @@ def test_a_file_that_is_missing_or_no_database_is_named_and_left_alone(tmp_path)
     assert (tmp_path / "Thumbs.db").read_text() == "Not a database. " * 100
 
 
+def test_a_look_up_does_not_read_the_whole_table(path, monkeypatch):
+    steps = []
+
+    def count_steps(connection):
+        connection.trace_v2(apsw.SQLITE_TRACE_PROFILE, lambda event: steps.append(event["stmt_status"]))
+
+    with reading(path) as backend:
+        backend.ping()
+        monkeypatch.setattr(apsw, "connection_hooks", [count_steps])
+        assert backend.get(["row-3", "row-20"]).ids in (["row-3", "row-20"], ["row-20", "row-3"])
+    assert steps and max(each["SQLITE_STMTSTATUS_FULLSCAN_STEP"] for each in steps) < len(ROWS) / 2
+
+
 def test_a_version_follows_any_edit_and_nothing_else(path):
     with reading(path) as backend:
         before = versions(backend)

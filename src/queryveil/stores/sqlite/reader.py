@@ -142,7 +142,8 @@ class Reader(StoreReader):
 
     def _among(self, connection: apsw.Connection, column: str, values: Sequence[object]) -> list[Any]:
         """Also gives the rows that have nothing there, whose ids are made from their content."""
-        wanted = f"{self._select} WHERE {column} IN (SELECT value FROM json_each(?)) OR {column} IS NULL"
+        named = f"{self._select} WHERE {column} IN (SELECT value FROM json_each(?))"
+        wanted = f"{named} UNION ALL {self._select} WHERE {column} IS NULL"  # with OR, it reads every row
         return connection.execute(wanted, [json.dumps(values)]).fetchall()
 
     def _records(self, page: list[Any]) -> list[dict[str, Any]]:
