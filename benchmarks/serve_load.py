@@ -37,7 +37,7 @@ ROUNDS, DIRECT_SEARCHES = 10, 500
 # The arguments to `fit`, and the reply cache, which has room for every anchor.
 WAYS = {
     "A copy": ({}, {}),
-    "Anchors": ({"bits": 10, "fetch": 1000}, {"cache_mb": 2000, "cache_seconds": 3600}),
+    "Anchors": ({"bits": 10, "fetch": 1000}, {"cache_mb": 4000, "cache_seconds": 3600}),
 }
 
 

@@ -7,6 +7,7 @@ import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +18,7 @@ from queryveil.demo.run import QUERIES
 from queryveil.live import reply_buffer as holding
 from queryveil.live.cache import ReplyCache
 from queryveil.live.guard import Request
+from queryveil.live.reply import Reply
 from queryveil.live.search import Remote
 from queryveil.modes import load_profile
 from queryveil.profile.source import SourceOptions
@@ -85,6 +87,23 @@ def test_a_batch_holds_a_row_once_however_many_replies_have_it(profile, sample, 
     tracemalloc.stop()
     assert held < 3 * sample.vectors.nbytes  # the replies are 60 times the store
     assert all(reply.rows.ids == sample.search(request.payload, 60).ids for request, reply in group)
+
+
+def test_the_cache_counts_a_scored_reply_at_about_the_memory_that_it_holds(profile, sample):
+    def scored():
+        texts = [f"{text} See pages 12-14 of the follow-up… " * 5 for text in sample.rows.texts]
+        rows = replace(sample.rows, texts=texts, vectors=sample.vectors.copy())
+        reply = Reply(rows, "cosine", profile.bm25, profile.encoder)
+        reply.score(query, None, words=True)
+        return reply
+
+    query = profile.embed(QUERIES[:1])[0]
+    scored()
+    tracemalloc.start()
+    reply = scored()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held == pytest.approx(reply.size, rel=0.1)
 
 
 @pytest.mark.parametrize("fails", [False, True])

@@ -136,7 +136,7 @@ class WordPositions:
         """Roughly the bytes of an index of `texts`. An ideograph, three bytes in UTF-8, starts two words."""
         characters = sum(map(len, texts))
         extra = sum(len(text.encode(errors="replace")) - len(text) for text in texts if not text.isascii())
-        return 3 * characters + 12 * extra
+        return 4 * characters + 12 * extra
 
     def counts(self, some_terms: Sequence[str]) -> NDArray[np.intp]:
         """How often each of some distinct terms is in each text: a row per term."""

@@ -1,5 +1,6 @@
 """The rows of one reply from the store, as candidates."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class Reply:
         self._fields = Fields.of(rows.metadata)
         self._space: tuple[Matrix, Vector, Vector, Vector] | None = None
         width = encoder.dimension if rows.vectors is None else rows.vectors.shape[-1]
-        text = sum(map(len, rows.texts)) + WordPositions.size_for(rows.texts)
+        text = sum(map(sys.getsizeof, rows.texts)) + WordPositions.size_for(rows.texts)
         # Roughly the bytes that it holds once it has been scored.
         self.size = 5000 + text + len(rows) * (4 * width + len(str(rows.metadata[:20])) // 20 + 400)
 
