@@ -26,6 +26,7 @@ from queryveil.core.synthetic_queries import synthetic_queries
 from queryveil.ingest.beir import read_beir
 from queryveil.ingest.corpus import read_corpus
 from queryveil.modes import load_profile
+from queryveil.pipeline.evaluate import score_run
 
 # Each way's arguments to `fit`.
 WAYS = {
@@ -79,24 +80,28 @@ def parse(argv):
 
 def measure(settings, profile, queries, arguments):
     fitted = remembered(profile.parent / f"{profile.name}.json", partial(_fit, settings, profile, arguments))
-    quality = remembered(
-        profile.parent / f"{profile.name}.quality.json",
-        lambda: queryveil.evaluate(profile, beir=arguments.beir)["protected"]["nDCG@10"],
-    )
-    log, encode = profile.parent / f"{profile.name}.log", load_profile(profile).encode
+    judged, log = read_beir(arguments.beir), profile.parent / f"{profile.name}.log"
     log.write_bytes(b"")
     with queryveil.Client.open(profile, cache_mb=0, log=log) as client:
-        client.search_many(queries[-_WARM_UP:])
-        # A profile that made no request for those searches shows every query as the same nothing.
-        watch = client.protect if log.read_bytes() else lambda texts: np.ones((len(texts), 1))
-        attack = partial(recovered, watch, lambda texts: encode(texts).exact)
-        (query,) = attack(queries, (len(queries),))
-        fillings = list(itertools.starmap(TEMPLATE.format, itertools.product(NAMES, CONDITIONS)))
-        name, condition = attack(fillings, (len(NAMES), len(CONDITIONS)))
+        pages = client.search_many(judged.queries.values(), k=11)  # one spare, for a query that is a row
+    run = {query: [hit.id for hit in hits] for query, hits in zip(judged.queries, pages, strict=True)}
+    theirs = load_profile(profile)
+
+    def attack(candidates, shape):
+        if not log.stat().st_size:  # No search made a request, so every query shows as the same nothing.
+            return recovered(partial(np.ones, (len(candidates), 1)), None, shape)
+        planned = theirs.embed(candidates)
+        return recovered(
+            partial(theirs.guard.vectors_sent, planned.texts, planned.exact), planned.exact, shape
+        )
+
+    (query,) = attack(queries, (len(queries),))
+    fillings = list(itertools.starmap(TEMPLATE.format, itertools.product(NAMES, CONDITIONS)))
+    name, condition = attack(fillings, (len(NAMES), len(CONDITIONS)))
     size = sum(file.stat().st_size for file in profile.rglob("*") if file.is_file())
     return fitted | {
         "profile": size,
-        "nDCG@10": quality,
+        "nDCG@10": score_run(run, judged.qrels, ["nDCG@10"])["nDCG@10"],
         "query": query,
         "name": name,
         "condition": condition,
@@ -113,20 +118,20 @@ def milliseconds(profile, queries):
     return 1000 * float(np.median(times[-_TIMED:]))
 
 
-def recovered(watch, exact, candidates, shape):
+def recovered(watch, exact, shape):
     """How often a provider who has the profile guesses each secret of one search.
 
-    `candidates` fill a grid of `shape`, with an axis for each secret. The provider runs the profile on every
-    one, keeps those whose vectors are nearest to what it saw, and names the commonest value among them.
+    The candidates fill a grid of `shape`, with an axis for each secret, and `watch()` draws what each would
+    send. The provider keeps those that are nearest to what it saw, and names the commonest value among them.
     If the guard draws nothing at random, no attacker does better. Otherwise the provider takes the better of
     two ways to be rid of the noise in its own copies: their mean, which keeps a learned perturbation, and the
     `exact` vectors, which are best against plain noise.
     """
-    expected, seen = (np.asarray(watch(candidates), dtype=np.float64) for _ in range(2))
+    expected, seen = (np.asarray(watch(), dtype=np.float64) for _ in range(2))
     if np.array_equal(expected, seen):
         return _guessed(seen, expected, shape)
-    mean = np.mean([expected, *(watch(candidates) for _ in range(_DRAWS - 1))], axis=0)
-    return np.max([_guessed(seen, copies, shape) for copies in (mean, exact(candidates))], axis=0).tolist()
+    mean = np.mean([expected, *(watch() for _ in range(_DRAWS - 1))], axis=0)
+    return np.max([_guessed(seen, copies, shape) for copies in (mean, exact)], axis=0).tolist()
 
 
 def _guessed(seen, expected, shape):

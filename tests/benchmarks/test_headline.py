@@ -8,18 +8,18 @@ from benchmarks import headline
 
 
 def test_a_provider_recovers_the_secret_that_the_requests_tell_apart_and_guesses_the_other():
-    grid = [(name, condition) for name in range(5) for condition in range(4)]
-    shares = headline.recovered(lambda pairs: np.eye(4)[[pair[1] for pair in pairs]], None, grid, (5, 4))
+    conditions = [condition for _name in range(5) for condition in range(4)]
+    shares = headline.recovered(lambda: np.eye(4)[conditions], None, (5, 4))
     assert shares == pytest.approx([1 / 5, 1])
 
 
 def test_the_noise_in_a_providers_own_copies_does_not_count_in_a_guards_favour():
     chance, exact = np.random.default_rng(0), np.eye(200)
 
-    def noisy(rows):
-        return exact[rows] + chance.normal(scale=0.2, size=(len(rows), 200))
+    def noisy():
+        return exact + chance.normal(scale=0.2, size=exact.shape)
 
-    assert headline.recovered(noisy, exact.__getitem__, list(range(200)), (200,))[0] > 0.9
+    assert headline.recovered(noisy, exact, (200,))[0] > 0.9
 
 
 def test_one_command_compares_every_way_and_resumes(beir, tiny_model, tmp_path, monkeypatch):
