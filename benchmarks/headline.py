@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
 import queryveil
@@ -75,7 +76,21 @@ def parse(argv):
     add("--sweep", action="store_true", help="compare anchors and noise at several strengths instead")
     add("--bits", type=int, help="of the anchors, if `fit` is not to choose")
     add("--guard-steps", type=int, default=40, help="EntroGuard's `fit --steps`, whose own default is 400")
+    add("--jobs", type=int, default=2, help="ways fitted at once; the times are taken afterwards, one by one")
     return parser.parse_args(argv)
+
+
+def measure_all(ways, profiles, queries, arguments):
+    """Much of a fit uses one core, so each job is a process with its share of them. The slowest way starts first."""
+
+    def job(way):
+        show_progress()
+        saved = arguments.out / "results" / f"{way}.json"
+        return way, remembered(saved, partial(measure, ways[way], profiles[way], queries, arguments))
+
+    in_order = sorted(ways, key=lambda way: way != "EntroGuard")
+    results = dict(Parallel(arguments.jobs)(map(delayed(job), in_order)))
+    return {way: results[way] for way in ways}
 
 
 def measure(settings, profile, queries, arguments):
@@ -244,7 +259,7 @@ def main(argv=None):
     out, ways = arguments.out, SWEEP if arguments.sweep else WAYS
     queries = list(dict.fromkeys(read_beir(arguments.beir).queries.values()))
     queries = [queries[row] for row in np.random.default_rng(0).permutation(len(queries))[:_MOST_QUERIES]]
-    given = {name: str(value) for name, value in vars(arguments).items() if name != "out"}
+    given = {name: str(value) for name, value in vars(arguments).items() if name not in ("out", "jobs")}
 
     def index():
         out.mkdir(parents=True, exist_ok=True)
@@ -255,12 +270,7 @@ def main(argv=None):
     if indexed["arguments"] != given:
         sys.exit(f"{out} holds a run with other arguments: name another --out")
     profiles = {way: out / "profiles" / re.sub(r"[ ,]+", "-", way.lower()) for way in ways}
-    results = {
-        way: remembered(
-            out / "results" / f"{way}.json", partial(measure, ways[way], profile, queries, arguments)
-        )
-        for way, profile in profiles.items()
-    }
+    results = measure_all(ways, profiles, queries, arguments)
     if not arguments.sweep:
         for way, profile in profiles.items():
             results[way]["ms"] = milliseconds(profile, queries)

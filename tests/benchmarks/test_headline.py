@@ -26,7 +26,7 @@ def test_one_command_compares_every_way_and_resumes(beir, tiny_model, tmp_path, 
     monkeypatch.setattr(headline, "_GUARD_TEXTS", 40)
     monkeypatch.setattr(headline, "NAMES", headline.NAMES[::10])
     monkeypatch.setattr(headline, "_TIMED", 5)
-    command = f"--beir {beir} --model {tiny_model} --out {tmp_path} --bits 2 --guard-steps 1".split()
+    command = f"--beir {beir} --model {tiny_model} --out {tmp_path} --bits 2 --guard-steps 1 --jobs 1".split()
     headline.main(command)
     results = {path.stem: json.loads(path.read_text()) for path in tmp_path.glob("results/*.json")}
     assert all(results[way]["nDCG@10"] > 0.8 for way in headline.WAYS)
