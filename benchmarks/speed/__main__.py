@@ -3,7 +3,7 @@
     python -m benchmarks.speed --beir DIR --vectors FILE.npy --out DIR [--texts FILE] [--sections NAME ...]
 
 It prints its tables, and keeps them in --out with all that it builds, so a stopped run goes on. Run it on an idle
-machine, with no limit on threads. It needs 12 GB of disk, 12 GB of memory, and about an hour on two cores.
+machine, with no limit on threads. It needs 12 GB of disk, 12 GB of memory, and one to two hours on two cores.
 `part` needs --texts, and `wire` starts PostgreSQL as the tests do.
 """
 
