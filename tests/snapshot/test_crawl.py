@@ -11,7 +11,6 @@ import pytest
 
 import queryveil
 from queryveil import Client, InputError
-from queryveil.core.cache import cache_folder
 from queryveil.core.similarity import top, unit
 from queryveil.snapshot.budget import Budget, Metered, size_of
 from queryveil.snapshot.crawl import new_crawl
@@ -114,13 +113,13 @@ def test_a_row_that_was_only_missed_stays(sample, tmp_path):
         queryveil.sync(tmp_path, failing)
 
 
-def test_a_stopped_fit_resumes_and_leaves_no_rows_behind(sample, tmp_path):
-    whole, before = Capped(sample.rows), set(cache_folder("crawls").iterdir())
+def test_a_stopped_fit_resumes_and_leaves_no_rows_behind(sample, tmp_path, cache):
+    whole = Capped(sample.rows)
     queryveil.fit(whole, out=tmp_path / "whole", guard="none")
     for rows, resumed in [(sample.rows, True), (replace(sample.rows, texts=sample.rows.texts[::-1]), False)]:
         with pytest.raises(KeyboardInterrupt):
             queryveil.fit(Capped(sample.rows, stop_at=80), out=tmp_path / "p", guard="none")
-        left = set(cache_folder("crawls").iterdir()) - before
+        left = list((cache / "crawls").iterdir())
         assert {stat.S_IMODE(path.stat().st_mode) for path in left} == {0o600}
         again = Capped(rows)
         queryveil.fit(again, out=tmp_path / "p", guard="none")

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from queryveil.core.cache import cache_folder
 from queryveil.errors import InputError
 from queryveil.live.guard import NoGuard
 from queryveil.live.noise import GaussianGuard
@@ -48,10 +47,9 @@ def test_it_adapts_to_noise(vec2text, encoder, language):
     assert language.share_read(guesses) >= 0.6
 
 
-def test_inverting_writes_nothing_to_the_cache(vec2text, encoder):
-    before = set(cache_folder().rglob("*"))
+def test_inverting_writes_nothing_to_the_cache(vec2text, encoder, cache):
     vec2text.invert(encoder.encode(["the priest buried a wallet in secret"]))
-    assert set(cache_folder().rglob("*")) == before
+    assert not list(cache.rglob("*"))
 
 
 def test_only_the_small_backbone_can_correct(language):
